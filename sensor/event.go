@@ -1,0 +1,79 @@
+package sensor
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/lintel/lintel/policy"
+)
+
+// Kind tells events apart.
+type Kind string
+
+// The kinds of event.
+const (
+	// Violation is an operation that the policy does not allow.
+	Violation Kind = "violation"
+	// Access is an allowed open or exec that the policy or the options ask to have reported.
+	Access Kind = "access"
+	// Withheld says that a process matched a program but got none of its grants. It is no violation.
+	Withheld Kind = "withheld"
+)
+
+// Event is one report from the kernel. Its strings are raw bytes from processes, and need not be UTF-8.
+type Event struct {
+	Kind Kind
+	// ID is unique, and stays the same when an event is handed out again after a crash.
+	ID   string
+	Time time.Time
+	// Count is how many identical attempts the event stands for.
+	Count uint64
+
+	// Rule and Action are set for a violation.
+	Rule      string
+	Action    policy.Action
+	Operation policy.Operation
+
+	// Path is the target of a file, exec or device operation. When PathCut is set, its middle is missing.
+	Path    string
+	PathCut bool
+	// Peer is the target of a connection.
+	Peer netip.AddrPort
+	// TargetPID is the process that was to be traced or signalled.
+	TargetPID int
+
+	// Program and Reason say whose grants were withheld, and why. Reason may also explain a violation.
+	Program string
+	Reason  string
+
+	Process Process
+}
+
+// Process describes the process behind an event, as it was at that moment.
+type Process struct {
+	PID              int
+	ParentPID        int
+	UID              uint32
+	Executable       string
+	ParentExecutable string
+	// Arguments is set only with Options.Arguments, and may be cut short.
+	Arguments []string
+	// WorkingDirectory is set along with Arguments.
+	WorkingDirectory string
+	// TraceParent is the value of TRACEPARENT in the process's environment, unchecked.
+	TraceParent string
+	// Cgroup is the process's cgroup v2 path.
+	Cgroup string
+	// Workload is the container that the process ran in. The sensor fills in only its ID.
+	Workload Workload
+}
+
+// Workload names a container.
+type Workload struct {
+	ID        string
+	Name      string
+	Image     string
+	Namespace string
+	Pod       string
+	PodUID    string
+}

@@ -1,0 +1,69 @@
+package sensor
+
+import (
+	"time"
+
+	"github.com/lintel/lintel/policy"
+)
+
+// Stats is a reading of the kernel's counters. They keep rising across restarts for as long as
+// enforcement stays in the kernel.
+type Stats struct {
+	// Ledger identifies the counters. It changes when they start again from zero, at Since.
+	Ledger string
+	Since  time.Time
+
+	Cache CacheStats
+	// Warm and Cold are the sampled latencies of decisions that hit and missed the cache.
+	Warm Histogram
+	Cold Histogram
+	// Errors counts what could not be decided, by reason. Every reason is present.
+	Errors map[string]uint64
+
+	// Violations has an entry for every series that the policy can produce, also at zero,
+	// and for the series of removed rules that are above zero.
+	Violations []ViolationCount
+	// Suppressed and Lost count the violations that no event will stand for, by reason:
+	// the first on purpose, the second for want of room. Every reason is present.
+	Suppressed map[string]uint64
+	Lost       map[string]uint64
+	// Dropped counts the events of other kinds for which there was no room.
+	Dropped uint64
+
+	// Hooks names the attached hooks.
+	Hooks []string
+	// Tracked is the number of processes that the kernel holds an identity for.
+	Tracked int
+	// OnTrust is how many of them were identified after they had started.
+	OnTrust int
+}
+
+// CacheStats describes the inode cache.
+type CacheStats struct {
+	UnprotectedHits   uint64
+	ProtectedHits     uint64
+	UnprotectedMisses uint64
+	ProtectedMisses   uint64
+	Fills             uint64
+	Evictions         uint64
+	// Invalidations is keyed by reason. Every reason is present.
+	Invalidations map[string]uint64
+	Usage         int
+	Limit         int
+}
+
+// Histogram holds sampled latencies.
+type Histogram struct {
+	// Bounds are inclusive upper bounds. Counts has one more entry, for all that is above them.
+	Bounds []time.Duration
+	Counts []uint64
+	Sum    time.Duration
+}
+
+// ViolationCount is the exact number of violations of one rule, by one operation, with one outcome.
+type ViolationCount struct {
+	Rule      string
+	Operation policy.Operation
+	Action    policy.Action
+	Count     uint64
+}
