@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/lintel/lintel/internal/suggest"
+)
+
+const everyoneKeyword = "everyone"
+
+// maxSuggestions bounds the search for near names, which compares with every program.
+const maxSuggestions = 20
+
+// grantees parses a list of programs. A bare path in it is one in the given containers, or on the host for nil.
+func (p *parser) grantees(node *yaml.Node, container *Selector) (grantees Grantees) {
+	scope := container.canonical()
+	programs := parseSet(p, node, func(item *yaml.Node) (*Program, string) {
+		text, ok := p.text(item)
+		switch {
+		case !ok:
+		case text == everyoneKeyword:
+			grantees.Everyone = true
+		case strings.Contains(text, "/"):
+			if exe := p.path(item); exe != nil {
+				return p.bareProgram(item, exe, container, scope), exe.Pattern
+			}
+		case p.named[text] != nil:
+			return p.named[text], text
+		case !p.unreadable:
+			p.errorf(item, p.unknownProgramFix(text), "unknown program %.128q", text)
+		}
+		return nil, ""
+	})
+	grantees.Programs = append(grantees.Programs, programs...)
+	return grantees
+}
+
+func (p *parser) bareProgram(node *yaml.Node, exe *Path, container *Selector, scope string) *Program {
+	key := scope + exe.Pattern
+	if p.bare[key] == nil {
+		p.bare[key] = &Program{Name: exe.Pattern, Position: exe.Position, Action: Deny, Exe: exe, Container: container}
+		p.addProgram(p.bare[key], node)
+	}
+	return p.bare[key]
+}
+
+func (p *parser) unknownProgramFix(name string) string {
+	if len(p.problems) < maxSuggestions && len(p.named) <= maxParsedPrograms {
+		known := append(slices.Sorted(maps.Keys(p.named)), everyoneKeyword)
+		if _, typo := suggest.Nearest(name, known); typo {
+			return suggest.Fix(name, known)
+		}
+	}
+	return `define it under "programs", or write its absolute path`
+}
+
+// programList parses a list in which "everyone" would undo the protection.
+func (p *parser) programList(node *yaml.Node, key string) []*Program {
+	grantees := p.grantees(node, nil)
+	if grantees.Everyone {
+		p.errorf(node, "list the programs", `"everyone" cannot be under %q`, key)
+	}
+	return grantees.Programs
+}
+
+func (p *parser) defineUpdaters(file *policyFile) {
+	for _, program := range p.programList(file.updaters, "updaters") {
+		if !slices.Contains(p.policy.Updaters, program) {
+			p.policy.Updaters = append(p.policy.Updaters, program)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	maxPatternBytes   = 4095
+	maxComponentBytes = 255
+)
+
+// path returns nil for a path that it has reported.
+func (p *parser) path(node *yaml.Node) *Path {
+	text, ok := p.text(node)
+	if !ok {
+		return nil
+	}
+	if len(text) > maxPatternBytes {
+		p.errorf(node, "name a directory above it", "the path has %d bytes, past the limit of 4,095", len(text))
+		return nil
+	}
+	components := strings.Split(text, "/")
+	switch {
+	case strings.HasPrefix(text, "~") || strings.HasPrefix(text, "$"):
+		p.errorf(node, `"~" and variables are not expanded: write /home/NAME or /home/*`, "the path %.256q is relative", text)
+	case strings.HasPrefix(text, "“") || strings.HasPrefix(text, "‘"):
+		p.errorf(node, "use straight quotes", "the path %.256q is in typographic quotes", text)
+	case !strings.HasPrefix(text, "/"):
+		p.errorf(node, `write an absolute path, starting with "/"`, "the path %.256q is relative", text)
+	case slices.Contains(components, ".."):
+		p.errorf(node, "write the path without it", `the path %.256q holds "..", whose meaning depends on symlinks`, text)
+	case strings.Contains(text, "**"):
+		p.errorf(node, `a path already covers all beneath it, and "*" matches within one component`, `the path %.256q holds "**"`, text)
+	case slices.ContainsFunc(components, func(name string) bool { return len(name) > maxComponentBytes }):
+		p.errorf(node, "no file can have such a name", "a component of the path is past the limit of %d bytes", maxComponentBytes)
+	default:
+		return &Path{Pattern: path.Clean(text), Position: p.at(node)}
+	}
+	return nil
+}
+
+func (p *parser) pathList(node *yaml.Node) []Path { return p.countedPaths(node, p.path) }
+
+func (p *parser) countedPaths(node *yaml.Node, parse func(*yaml.Node) *Path) []Path {
+	return parseSet(p, node, func(item *yaml.Node) (Path, string) {
+		if p.paths++; !p.within(item, p.paths, maxParsedPaths, "paths") {
+			return Path{}, ""
+		}
+		if parsed := parse(item); parsed != nil {
+			return *parsed, parsed.Pattern
+		}
+		return Path{}, ""
+	})
+}
+
+func (p *parser) device(node *yaml.Node) *Path {
+	text, ok := p.text(node)
+	if !ok {
+		return nil
+	}
+	if text == "gpu" {
+		return &Path{Pattern: text, Position: p.at(node)}
+	}
+	if !strings.HasPrefix(path.Clean(text), "/dev/") {
+		p.errorf(node, `write "gpu", in lower case, or a path under /dev`, "unknown device %.256q", text)
+		return nil
+	}
+	return p.path(node)
+}
