@@ -1,0 +1,109 @@
+package guest
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lintel/lintel/internal/guest/wire"
+	"github.com/lintel/lintel/internal/toolcache"
+)
+
+// Inside reports whether this process runs in a guest.
+func Inside() bool {
+	_, err := os.Stat(wire.Marker)
+	return err == nil
+}
+
+// Soak reports whether SOAK asks for the full-size runs.
+func Soak() bool { return os.Getenv("SOAK") != "" }
+
+// Main is a package's TestMain. On the host it runs the test binary in a guest on each kernel, and exits.
+// In the guest it runs the tests, with the package's testdata in their working directory.
+func Main(m *testing.M, options Options) {
+	if Inside() {
+		os.Exit(m.Run())
+	}
+	kernels := Kernels()
+	if options.Kernel != "" && os.Getenv("GUEST_KERNEL") == "" {
+		kernels = []string{options.Kernel}
+	}
+	status := 0
+	for _, options.Kernel = range kernels {
+		if err := runTests(options); err != nil {
+			progress("FAIL on Linux %s: %v", options.Kernel, err)
+			status = 1
+		}
+	}
+	os.Exit(status)
+}
+
+func runTests(options Options) error {
+	checkout, err := toolcache.Checkout()
+	if err != nil {
+		return err
+	}
+	here, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	binary, err := staticTestBinary(checkout, here)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join("/src", strings.TrimPrefix(here, checkout))
+	program := filepath.Join(dir, filepath.Base(here)+".test")
+	files := map[string]string{program: binary}
+	if _, err := os.Stat("testdata"); err == nil {
+		files[filepath.Join(dir, "testdata")] = filepath.Join(here, "testdata")
+	}
+	maps.Copy(files, options.Files)
+	options.Files = files
+
+	g, err := Start(context.Background(), options)
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+	progress("testing on Linux %s", options.Kernel)
+	command := g.Command(context.Background(), program, slices.DeleteFunc(slices.Clone(os.Args[1:]), namesHostFile)...)
+	command.Dir, command.Stdout, command.Stderr = dir, os.Stdout, os.Stderr
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !strings.HasPrefix(variable, "SOAK=") && !strings.HasPrefix(variable, "GUEST_")
+	})
+	err = command.Run()
+	if _, exited := errors.AsType[*ExitError](err); exited && g.Console() != "" {
+		return fmt.Errorf("%w; the console said:\n%s", err, g.Console())
+	}
+	return err
+}
+
+func namesHostFile(flag string) bool {
+	name, _, _ := strings.Cut(flag, "=")
+	return slices.Contains([]string{"-test.testlogfile", "-test.gocoverdir", "-test.coverprofile", "-test.outputdir"}, name)
+}
+
+// staticTestBinary returns this binary, or builds it again if cgo has linked it to the host's C library.
+func staticTestBinary(checkout, dir string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	file, err := elf.Open(self)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if file.Section(".interp") == nil {
+		return self, nil
+	}
+	static := filepath.Join(checkout, "build/guest", filepath.Base(self))
+	return static, toolcache.Build(dir, "test", "-c", "-vet=off", "-ldflags=-w", "-o", static)
+}

@@ -1,0 +1,169 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/toolcache"
+)
+
+const (
+	qemu        = "qemu-system-x86_64"
+	bootTimeout = 5 * time.Minute
+)
+
+// machine is a QEMU process, and the port that leads to the agent in it.
+type machine struct {
+	command *exec.Cmd
+	port    net.Conn
+	console transcript
+}
+
+func boot(ctx context.Context, kernel, disk string, options Options) (*machine, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "port"), os.NewFile(uintptr(pair[1]), "port")
+	defer ours.Close()
+	m := &machine{command: exec.Command(qemu, qemuArguments(kernel, disk, options)...)}
+	m.command.Stdout, m.command.Stderr = &m.console, &m.console
+	m.command.ExtraFiles = []*os.File{theirs}
+	m.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if m.port, err = net.FileConn(ours); err == nil {
+		err = m.command.Start()
+	}
+	_ = theirs.Close()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = m.port.Close() })()
+	if _, err := m.port.Read(make([]byte, 1)); err != nil {
+		m.stop()
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s", cmp.Or(ctx.Err(), err), m.console.String())
+	}
+	return m, nil
+}
+
+func (m *machine) stop() {
+	_ = m.command.Process.Kill()
+	_ = m.command.Wait()
+	_ = m.port.Close()
+}
+
+func baseArguments(kernel string) []string {
+	return []string{"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio", "-kernel", kernel}
+}
+
+func qemuArguments(kernel, disk string, options Options) []string {
+	commandLine := append([]string{
+		"console=ttyS0", "loglevel=5", "panic=-1", "oops=panic", "root=/dev/nvme0n1", "rootwait", "rw", "init=" + agentPath,
+		// An emulated CPU has no speculation to mitigate, and a busy host makes the guest's watchdogs bark.
+		"mitigations=off", "nowatchdog", "no_timer_check", "tsc=reliable", "rcupdate.rcu_cpu_stall_suppress=1",
+		"nvme_core.io_timeout=86400", "cryptomgr.notests",
+	}, options.KernelArgs...)
+	if options.Systemd {
+		commandLine = append(commandLine, "systemd.unit=basic.target", "systemd.show_status=0", "--", "/lib/systemd/systemd")
+	}
+	arguments := append(baseArguments(kernel),
+		"-append", strings.Join(commandLine, " "),
+		"-m", strconv.Itoa(cmp.Or(options.MemoryMiB, 2048)),
+		"-drive", "if=none,id=root,format=raw,cache=unsafe,file="+strings.ReplaceAll(disk, ",", ",,"),
+		"-device", "nvme,drive=root,serial=root",
+		"-chardev", "socket,id=agent,fd=3",
+		"-device", "virtio-serial-pci,max_ports=2",
+		"-device", "virtserialport,chardev=agent,nr=1",
+	)
+	// RDRAND seeds the kernel at once. The rest of "-cpu max" is slower to emulate than to do without.
+	const emulated = "Nehalem,+rdrand"
+	cpus := strconv.Itoa(cmp.Or(options.CPUs, 2))
+	switch {
+	case options.CountInstructions:
+		return append(arguments, "-accel", "tcg", "-cpu", emulated, "-smp", "1", "-icount", "shift=0,sleep=off")
+	case kvmWorks(kernel):
+		return append(arguments, "-accel", "kvm", "-cpu", "host", "-smp", cpus)
+	}
+	return append(arguments, "-accel", "tcg,thread=multi", "-cpu", emulated, "-smp", cpus)
+}
+
+// kvmWorks boots a kernel to find out, because under some hypervisors /dev/kvm opens and then a guest hangs.
+// The answer is kept until the host restarts.
+func kvmWorks(kernel string) bool {
+	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) != nil {
+		return false
+	}
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	dir, err := toolcache.Dir("kvm-"+toolcache.Key(string(bootID)), func(dir string) error {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		arguments := append(baseArguments(kernel), "-accel", "kvm", "-cpu", "host", "-m", "512", "-append", "console=ttyS0 quiet panic=-1")
+		output, err := exec.CommandContext(ctx, qemu, arguments...).CombinedOutput()
+		if err != nil || !strings.Contains(string(output), "Unable to mount root") {
+			progress("KVM cannot boot a kernel here, so guests are emulated")
+			return nil
+		}
+		return os.WriteFile(filepath.Join(dir, "works"), nil, 0o644)
+	})
+	if err == nil {
+		_, err = os.Stat(filepath.Join(dir, "works"))
+	}
+	return err == nil
+}
+
+func checkTools() error {
+	var missing []string
+	for _, tool := range []string{qemu, "mke2fs", "busybox"} {
+		if _, err := findTool(tool); err != nil {
+			missing = append(missing, tool)
+		}
+	}
+	if missing != nil {
+		return errors.New("a guest needs " + strings.Join(missing, ", ") + `: run "make setup"`)
+	}
+	return nil
+}
+
+// findTool also looks in /usr/sbin, which is not on an ordinary user's PATH.
+func findTool(name string) (string, error) {
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	return exec.LookPath("/usr/sbin/" + name)
+}
+
+func progress(format string, arguments ...any) {
+	fmt.Fprintf(os.Stderr, "guest: "+format+"\n", arguments...)
+}
+
+// transcript is output that can be read while it is written.
+type transcript struct {
+	mutex sync.Mutex
+	text  strings.Builder
+}
+
+func (t *transcript) Write(data []byte) (int, error) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.text.Write(data)
+}
+
+func (t *transcript) String() string {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.text.String()
+}

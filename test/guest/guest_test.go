@@ -1,0 +1,34 @@
+// Package guest_test checks what the other kernel tests take for granted in a guest.
+package guest_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/lintel/lintel/internal/guest"
+)
+
+func TestMain(m *testing.M) {
+	guest.Main(m, guest.Options{KernelArgs: []string{"preempt=full"}, Packages: []string{"bash", "xfsprogs", "btrfs-progs"}})
+}
+
+func TestSystem(t *testing.T) {
+	for name, script := range map[string]string{
+		"lsm":     "grep -q bpf /sys/kernel/security/lsm",
+		"verity":  "test -e /sys/fs/ext4/features/verity",
+		"bash":    "bash -c 'test -n $BASH_VERSION'",
+		"overlay": "mkdir l u w m; mount -t overlay -o lowerdir=l,upperdir=u,workdir=w o m; umount m",
+		"xfs":     "modprobe loop; truncate -s 300M d; mkfs.xfs -q d; mkdir m; mount -t xfs -o loop d m; umount m",
+		"btrfs":   "modprobe loop; truncate -s 300M d; mkfs.btrfs -q d; mkdir m; mount -t btrfs -o loop d m; umount m",
+		"fuse":    "modprobe -q fuse || true; test -c /dev/fuse",
+		"veth":    "ip link add type veth",
+	} {
+		t.Run(name, func(t *testing.T) {
+			command := exec.Command("sh", "-ec", script)
+			command.Dir = t.TempDir()
+			if output, err := command.CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, output)
+			}
+		})
+	}
+}
