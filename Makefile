@@ -1,0 +1,55 @@
+export CGO_ENABLED := 0
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lintel
+LINTER_VERSION := v2.15.0
+LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
+C_SOURCES = $(wildcard bpf/*.[ch] internal/bench/*/*.c)
+GUEST_TESTS := ./internal/guest/... ./test/...
+
+.PHONY: build setup demo test test-unit test-guest soak bench lint generate check-generated
+
+build:
+	go build -trimpath -o build/lintel ./cmd/lintel
+
+setup:
+	@scripts/setup.sh test lint
+
+demo:
+	@scripts/setup.sh guest
+	go run ./internal/demo
+
+test: test-unit test-guest
+
+test-unit:
+	@scripts/setup.sh test
+	go test $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
+
+# One package at a time, because each guest takes two CPUs.
+test-guest:
+	@scripts/setup.sh test
+	go test -p 1 -count 1 -timeout 40m $(GUEST_TESTS)
+
+soak:
+	@scripts/setup.sh test
+	SOAK=1 go test -p 1 -count 1 -timeout 4h ./test/...
+
+bench:
+	@scripts/setup.sh guest
+	go run ./internal/bench $(BENCH)
+
+lint: $(LINTER)
+	@scripts/setup.sh lint
+	go vet -tags cluster ./...
+	$(LINTER) run
+	$(if $(C_SOURCES),clang-format-19 --dry-run --Werror $(C_SOURCES))
+	shellcheck .ci/run $$(git ls-files '*.sh')
+
+$(LINTER):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+generate:
+	@scripts/setup.sh lint
+	go generate ./...
+
+check-generated:
+	@scripts/check-generated.sh

@@ -1,0 +1,60 @@
+#!/bin/sh
+# Installs the Debian packages that a job needs, or names what is missing on other systems.
+# Usage: setup.sh guest|test|lint...
+set -eu
+
+# Each entry is COMMAND:PACKAGE.
+guest='qemu-system-x86_64:qemu-system-x86 busybox:busybox-static mke2fs:e2fsprogs xzcat:xz-utils git:git make:make'
+test="$guest prometheus:prometheus promtool:prometheus prometheus-alertmanager:prometheus-alertmanager"
+lint='clang-19:clang-19 llvm-strip-19:llvm-19 clang-format-19:clang-format-19 shellcheck:shellcheck
+	/usr/include/bpf/bpf_helpers.h:libbpf-dev /usr/include/linux/bpf.h:linux-libc-dev'
+
+PATH=$PATH:/usr/sbin:/sbin
+
+present() {
+	case $1 in
+	/*) [ -e "$1" ] ;;
+	busybox) command -v busybox >/dev/null && ! ldd "$(command -v busybox)" >/dev/null 2>&1 ;;
+	*) command -v "$1" >/dev/null ;;
+	esac
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+missing=
+for job in "$@"; do
+	case $job in
+	guest) needs=$guest ;;
+	test) needs=$test ;;
+	lint) needs=$lint ;;
+	*) echo "setup: unknown job $job" >&2 && exit 2 ;;
+	esac
+	for need in $needs; do
+		present "${need%:*}" || missing="$missing ${need#*:}"
+	done
+done
+
+if ! grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
+	[ -z "$missing" ] && exit
+	echo "setup: this is not Debian 12, so install these yourself:$missing" >&2
+	echo "setup: then set GUEST_KERNEL to the path of a kernel image" >&2
+	exit 1
+fi
+
+# The guest's kernels and programs are downloaded later, from the same package lists.
+if [ -n "$missing" ] || ! apt-cache show linux-image-6.12-cloud-amd64 >/dev/null 2>&1; then
+	echo "setup: updating the package lists"
+	as_root apt-get update -qq
+fi
+[ -z "$missing" ] && exit
+
+echo "setup: installing$missing"
+# Debian starts a server as it installs it. The tests start their own.
+if [ ! -e /usr/sbin/policy-rc.d ]; then
+	trap 'as_root rm -f /usr/sbin/policy-rc.d' EXIT
+	printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin /usr/sbin/policy-rc.d
+fi
+# shellcheck disable=SC2086 # One word for each package.
+as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $missing >/dev/null
