@@ -1,0 +1,70 @@
+// Package policyfile reads a policy from a file or a directory, and notices when it changes.
+package policyfile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lintel/lintel/internal/yamldoc"
+	"github.com/lintel/lintel/policy"
+)
+
+// Read returns the policy's files as they were at one moment, even if a ConfigMap is swapped meanwhile.
+func Read(path string) ([]policy.Source, error) {
+	const attempts = 10
+	for range attempts {
+		before := fingerprint(path)
+		sources, err := readOnce(path)
+		// A pipe changes by being read.
+		if info, statErr := os.Stat(path); statErr == nil && !info.IsDir() && !info.Mode().IsRegular() || fingerprint(path) == before {
+			return sources, err
+		}
+	}
+	return nil, fmt.Errorf("the policy %s keeps changing while it is read", path)
+}
+
+func readOnce(path string) (sources []policy.Source, err error) {
+	files, err := list(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	total := 0
+	for _, file := range files {
+		data, err := yamldoc.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("reading the policy: %w", err)
+		}
+		sources = append(sources, policy.Source{Name: file, Data: data})
+		if total += len(data); total > yamldoc.MaxBytes {
+			break // enough for the parser to report the limit
+		}
+	}
+	return sources, nil
+}
+
+func list(path string) (files []string, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, nil //nolint:nilerr // opening it reports the fault
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		extension := strings.ToLower(filepath.Ext(entry.Name()))
+		if strings.HasPrefix(entry.Name(), ".") || extension != ".yaml" && extension != ".yml" {
+			continue
+		}
+		file := filepath.Join(path, entry.Name())
+		if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("%s is not a regular file", file)
+		}
+		files = append(files, file)
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("the directory %s holds no *.yaml or *.yml file", path)
+	}
+	return files, nil
+}

@@ -1,0 +1,36 @@
+// Package settings merges defaults, a file, LINTEL_* variables and flags, all made from one definition.
+package settings
+
+import "time"
+
+// Settings is that definition. A field's key gives its three spellings, and its type says how it is read.
+type Settings struct {
+	Policy       Path   `key:"policy" doc:"The policy: a file, or a directory of *.yaml and *.yml files."`
+	PolicyInline Text   `key:"policy_inline" doc:"The policy's YAML itself, for a container with no mounts."`
+	Watch        bool   `key:"watch" default:"true" doc:"Reload when the policy on disk changes."`
+	Audit        bool   `key:"audit" doc:"A dry run: report violations, but refuse, kill and isolate nothing."`
+	Force        bool   `key:"force" doc:"Accept a policy that would stop ordinary programs, or the sensor, from working."`
+	Persist      bool   `key:"persist" doc:"Leave enforcement in the kernel after a clean stop."`
+	LockKey      Path   `key:"lock_key" doc:"A public key file. Stopping, reloading and unloading then need a signature."`
+	Listen       Listen `key:"listen" doc:"The address for /metrics, /healthz and /readyz, such as 127.0.0.1:9464."`
+
+	HostRoot      AbsolutePath `key:"host_root" default:"/" doc:"Where the host's / is, when Lintel runs in a container."`
+	StateDir      AbsolutePath `key:"state_dir" default:"/var/lib/lintel" doc:"Where undelivered records wait."`
+	ControlSocket AbsolutePath `key:"control_socket" default:"/run/lintel/control.sock" doc:"The socket through which commands reach the sensor."`
+	PinDir        AbsolutePath `key:"pin_dir" default:"/sys/fs/bpf/lintel" doc:"Where enforcement is pinned, on a BPF filesystem."`
+
+	CacheEntries int  `key:"cache.entries" default:"65536" doc:"The size of the kernel's directory cache. 0 turns it off."`
+	JournalSize  Size `key:"journal.size" default:"128MiB" doc:"The most disk space that undelivered records may take."`
+
+	RecordOpens     bool `key:"record.opens" doc:"Report every allowed open on the host."`
+	RecordExecs     bool `key:"record.execs" doc:"Report every allowed exec on the host."`
+	RecordArguments bool `key:"record.arguments" doc:"Put command lines in records. They may hold secrets."`
+
+	DNSServers Servers       `key:"dns.servers" doc:"The servers that resolve the policy's names, in place of those in /etc/resolv.conf."`
+	DNSGrace   time.Duration `key:"dns.grace" default:"5m" doc:"How long an address stays in force after it has left a name's answers."`
+
+	LogLevel Level `key:"log.level" default:"info" doc:"The least severe messages in Lintel's own log: debug, info, warn or error."`
+
+	// File is the settings file that was read, if any.
+	File string
+}
