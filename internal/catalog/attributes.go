@@ -1,0 +1,67 @@
+// Package catalog defines every metric, event and attribute that Lintel emits, once.
+// The sensor, the dashboards and the reference page are all made from it. People write alerts
+// against these names, so they never change.
+package catalog
+
+import "go.opentelemetry.io/otel/attribute"
+
+// Attribute is the definition of an attribute.
+type Attribute struct {
+	attribute.Key
+	Meaning string
+}
+
+// Attributes lists all the attributes.
+var Attributes []Attribute
+
+func defineAttribute(key attribute.Key, meaning string) Attribute {
+	a := Attribute{key, meaning}
+	Attributes = append(Attributes, a)
+	return a
+}
+
+// The attributes.
+var (
+	Rule      = defineAttribute("security_rule.name", "The rule that decided. Built-in rules begin with `lintel.`, `harden.` or `programs.`.")
+	Operation = defineAttribute("lintel.operation", "`read`, `write`, `run`, `connect`, `use`, `ptrace`, `map`, `bpf` or `signal`.")
+	Action    = defineAttribute("lintel.action", "`deny`, `audit`, `kill`, `isolate` or `quiet`.")
+	Count     = defineAttribute("lintel.count", "How many identical attempts the record stands for; in a loss record, how many violations were lost.")
+	UID       = defineAttribute("log.record.uid", "Unique to the record, and the same when it is delivered twice.")
+	Reason    = defineAttribute("lintel.reason", "Why it happened.")
+
+	FilePath    = defineAttribute("file.path", "The file or device.")
+	PathCut     = defineAttribute("lintel.path.cut", "True when the path was too long and its middle is missing.")
+	PeerAddress = defineAttribute("network.peer.address", "The address of a connection's target.")
+	PeerPort    = defineAttribute("network.peer.port", "Its port.")
+	TargetPID   = defineAttribute("lintel.target.pid", "The process that was to be traced or signalled.")
+	Program     = defineAttribute("lintel.program", "The program, as the policy names it.")
+
+	PID              = defineAttribute("process.pid", "The process, as the host numbers it.")
+	ParentPID        = defineAttribute("process.parent_pid", "Its parent.")
+	Executable       = defineAttribute("process.executable.path", "Its real executable, with symlinks resolved.")
+	ParentExecutable = defineAttribute("process.parent.executable.path", "Its parent's executable.")
+	UserID           = defineAttribute("process.user.id", "Its user id.")
+	Arguments        = defineAttribute("process.command_args", "Its arguments. They hold secrets, so they are left out unless asked for.")
+	WorkingDirectory = defineAttribute("process.working_directory", "Its working directory, along with the arguments.")
+	Cgroup           = defineAttribute("process.linux.cgroup", "Its cgroup v2 path.")
+
+	ContainerID    = defineAttribute("container.id", "Its container.")
+	ContainerName  = defineAttribute("container.name", "The container's name, outside Kubernetes.")
+	ContainerImage = defineAttribute("container.image.name", "The container's image.")
+	PodContainer   = defineAttribute("k8s.container.name", "The container's name in its pod.")
+	Namespace      = defineAttribute("k8s.namespace.name", "The pod's namespace.")
+	Pod            = defineAttribute("k8s.pod.name", "The pod's name.")
+	PodUID         = defineAttribute("k8s.pod.uid", "The pod's uid.")
+
+	Digest        = defineAttribute("lintel.policy.digest", "The policy in force afterwards.")
+	Cause         = defineAttribute("lintel.cause", "What set off a start, a reload or a stop.")
+	LeftEnforcing = defineAttribute("lintel.enforcing", "True when enforcement stays in the kernel after a stop.")
+	ErrorType     = defineAttribute("error.type", "The step of a reload that failed, such as `parse`, `compile` or `apply`.")
+	ErrorMessage  = defineAttribute("exception.message", "What was wrong.")
+	OtherRecords  = defineAttribute("lintel.other_records", "How many records that are not violations were lost.")
+
+	CacheResult  = defineAttribute("lintel.cache.result", "`hit` or `miss`.")
+	CacheState   = defineAttribute("lintel.cache.state", "`unprotected` or `protected`: whether a rule covers the file.")
+	DecisionPath = defineAttribute("lintel.decision.path", "`warm` for a cache hit, `cold` for a miss.")
+	Hook         = defineAttribute("lintel.hook", "The name of a kernel hook.")
+)

@@ -1,0 +1,158 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// A segment is its header, then lines of "CHECKSUM WEIGHT DATA". Damage costs only the lines it touches.
+const (
+	formatVersion = 1
+	headerPrefix  = "lintel-journal "
+	segmentHeader = headerPrefix + "1\n"
+	checksumWidth = 8
+	frameOverhead = checksumWidth + 23
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+type segment struct {
+	id       uint64
+	path     string
+	memory   []byte // The whole segment, while it is not on disk.
+	size     int64
+	consumed int64
+	waiting  Tally
+	sealed   bool // Its end may be torn, so nothing more is appended.
+}
+
+func segmentName(id uint64) string { return fmt.Sprintf("%016x.log", id) }
+
+func parseSegmentName(name string) (uint64, bool) {
+	id, err := strconv.ParseUint(strings.TrimSuffix(name, ".log"), 16, 64)
+	return id, err == nil && name == segmentName(id)
+}
+
+func frame(entries []Entry) (lines []byte, tally Tally) {
+	var body []byte
+	for _, e := range entries {
+		body = append(append(strconv.AppendUint(body[:0], e.Weight, 10), ' '), e.Data...)
+		lines = fmt.Appendf(lines, "%08x %s\n", crc32.Checksum(body, castagnoli), body)
+		tally = tally.Plus(Tally{1, e.Weight})
+	}
+	return lines, tally
+}
+
+// unframe gives its best guess at the weight even of a line that is not intact.
+func unframe(line []byte) (e Entry, intact bool) {
+	line, whole := bytes.CutSuffix(line, []byte("\n"))
+	if !whole || len(line) <= checksumWidth {
+		return Entry{}, false
+	}
+	body := line[checksumWidth+1:]
+	weight, data, _ := bytes.Cut(body, []byte(" "))
+	e.Data = data
+	if n, err := strconv.ParseUint(string(weight), 10, 63); err == nil {
+		e.Weight = n
+	}
+	sum, err := strconv.ParseUint(string(line[:checksumWidth]), 16, 32)
+	return e, err == nil && uint32(sum) == crc32.Checksum(body, castagnoli)
+}
+
+func (s *segment) isConsumed() bool { return s.waiting == Tally{} }
+
+// load tallies what waits in a segment that an earlier process wrote.
+func (s *segment) load() error {
+	info, err := os.Stat(s.path)
+	if err != nil {
+		return err
+	}
+	s.size = info.Size()
+	s.consumed = min(s.consumed, s.size) // A power cut can leave the cursor ahead of the file.
+	version := formatVersion
+	err = s.scan(0, func(offset int64, line []byte) bool {
+		s.sealed = line[len(line)-1] != '\n'
+		if text, ok := bytes.CutPrefix(line, []byte(headerPrefix)); ok && offset == 0 {
+			version, _ = strconv.Atoi(string(bytes.TrimSpace(text)))
+		} else if offset >= s.consumed {
+			entry, _ := unframe(line)
+			s.waiting = s.waiting.Plus(Tally{1, entry.Weight})
+		}
+		return true
+	})
+	if version > formatVersion {
+		return newerFormatError(s.path, version)
+	}
+	return err
+}
+
+func newerFormatError(path string, version int) error {
+	return fmt.Errorf("%s has format %d and this release reads up to %d: run the newer release, or move the directory away",
+		path, version, formatVersion)
+}
+
+func (s *segment) scan(offset int64, visit func(offset int64, line []byte) bool) error {
+	var source io.ReaderAt = bytes.NewReader(s.memory)
+	if s.memory == nil {
+		file, err := os.Open(s.path)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+		source = file
+	}
+	lines := bufio.NewReaderSize(io.NewSectionReader(source, offset, s.size-offset), 16<<10)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if len(line) > 0 && !visit(offset, line) || err == io.EOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		offset += int64(len(line))
+	}
+}
+
+// isGone tells the errors that trying again will not mend.
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) }
+
+func (s *segment) write(lines []byte) error {
+	if s.size == 0 {
+		lines = append([]byte(segmentHeader), lines...)
+	}
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(lines, s.size); err != nil {
+		_ = file.Truncate(s.size) // At worst the lines that did fit are delivered twice.
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		s.size += int64(len(lines))
+	}
+	return err
+}
+
+func (s *segment) moveToDisk() error {
+	if err := os.WriteFile(s.path, s.memory, 0o600); err != nil {
+		_ = os.Remove(s.path)
+		return err
+	}
+	s.memory = nil
+	return nil
+}
+
+func (s *segment) remove() {
+	if s.memory == nil {
+		_ = os.Remove(s.path) // One that stays is behind the cursor, and goes at the next Open.
+	}
+}

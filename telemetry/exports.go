@@ -1,0 +1,145 @@
+package telemetry
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/go-logr/logr/funcr"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/exporters/stdout/stdoutmetric"
+	"go.opentelemetry.io/otel/exporters/stdout/stdouttrace"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/lintel/lintel/internal/nonblock"
+	"github.com/lintel/lintel/internal/otlp"
+)
+
+// startExports starts a worker for each signal that goes somewhere.
+func (t *Telemetry) startExports(o Options, config otlp.Config) error {
+	routeSDKErrors(o.Log, config)
+	res, err := newResource(o.Version, o.HostRoot)
+	if err != nil {
+		return err
+	}
+	if t.scraper, err = newScraper(t.read, res); err != nil {
+		return err
+	}
+	if t.spans, err = t.newSpans(o, config.Traces, res); err != nil {
+		return fmt.Errorf("set up the export of traces: %w", err)
+	}
+	pusher, err := t.newPusher(o, config, res)
+	if err != nil {
+		return fmt.Errorf("set up the export of metrics: %w", err)
+	}
+	delivery, err := t.newDelivery(o, config.Logs, res)
+	if err != nil {
+		return fmt.Errorf("set up the export of logs: %w", err)
+	}
+	t.courier = startWorker(delivery.health, delivery.run)
+	if t.spans != nil {
+		t.tracer = startWorker(t.spans.health, t.spans.run)
+	}
+	if pusher != nil {
+		t.metrics = startWorker(pusher.health, pusher.run)
+	}
+	return nil
+}
+
+// routeSDKErrors keeps the SDK from writing to stderr, which could block, and from showing a header.
+func routeSDKErrors(log *slog.Logger, config otlp.Config) {
+	report := func(text string) {
+		for _, signal := range []otlp.Signal{config.Logs, config.Metrics} {
+			text = signal.WithoutSecrets(text)
+		}
+		log.Warn("OpenTelemetry SDK", "error", config.Traces.Redact(text))
+	}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { report(err.Error()) }))
+	otel.SetLogger(funcr.New(func(_, text string) { report(text) }, funcr.Options{}))
+}
+
+func destination(s otlp.Signal) string {
+	switch {
+	case s.OTLP:
+		return fmt.Sprintf("%s (%s)", s.Endpoint, s.Protocol)
+	case s.Console:
+		return "stdout"
+	}
+	return "none"
+}
+
+// consoleOver returns stdout for what may be dropped when nobody reads it.
+func (t *Telemetry) consoleOver(stdout io.Writer) io.Writer {
+	if t.console == nil {
+		t.console = nonblock.New(stdout)
+	}
+	return t.console
+}
+
+func (t *Telemetry) newDelivery(o Options, signal otlp.Signal, res *resource.Resource) (*delivery, error) {
+	d := &delivery{queue: t.queue, signal: signal, spans: t.spans, health: t.watch(o.Log, "logs", destination(signal))}
+	if !signal.OTLP {
+		if signal.Console {
+			d.stdout = o.Stdout
+		}
+		return d, nil
+	}
+	exporter, err := signal.LogExporter(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	d.useExporter(exporter, res, o.Version)
+	if signal.Console {
+		d.copyTo = t.consoleOver(o.Stdout)
+	}
+	return d, nil
+}
+
+func (t *Telemetry) newSpans(o Options, signal otlp.Signal, res *resource.Resource) (_ *spans, err error) {
+	var exporter, copyTo sdktrace.SpanExporter
+	if signal.Console {
+		if exporter, err = stdouttrace.New(stdouttrace.WithWriter(t.consoleOver(o.Stdout))); err != nil {
+			return nil, err
+		}
+	}
+	if signal.OTLP {
+		copyTo = exporter
+		exporter, err = signal.SpanExporter(context.Background())
+	}
+	if exporter == nil || err != nil {
+		return nil, err
+	}
+	return newSpans(signal, t.watch(o.Log, "traces", destination(signal)), exporter, copyTo, res, o.Version), nil
+}
+
+func (t *Telemetry) newPusher(o Options, config otlp.Config, res *resource.Resource) (_ *pusher, err error) {
+	signal := config.Metrics
+	if o.Stats == nil || !signal.OTLP && !signal.Console {
+		return nil, nil
+	}
+	p := &pusher{
+		read: t.read, changed: t.changed, config: config, health: t.watch(o.Log, "metrics", destination(signal)),
+		resource: res, scope: instrumentation.Scope{Name: scopeName, Version: o.Version},
+	}
+	if signal.Console {
+		if p.exporter, err = stdoutmetric.New(stdoutmetric.WithWriter(t.consoleOver(o.Stdout))); err != nil {
+			return nil, err
+		}
+	}
+	if signal.OTLP {
+		p.copyTo = p.exporter
+		if p.exporter, err = signal.MetricExporter(context.Background()); err != nil {
+			return nil, err
+		}
+	}
+	path := ""
+	if o.StateDir != "" {
+		path = filepath.Join(o.StateDir, "journal", "deltas.json")
+	}
+	p.deltas = newDeltas(p.exporter, path, t.queue.health)
+	return p, nil
+}

@@ -1,0 +1,102 @@
+package telemetry
+
+import (
+	"context"
+	"sync"
+
+	"github.com/lintel/lintel/internal/catalog"
+)
+
+const (
+	reasonSlowFollower = "slow_follower"
+	followerBuffer     = 1024
+)
+
+// Follow returns the records made from now on, whatever becomes of their export. A reader that falls
+// behind gets an EventLoss record in place of those that it missed. The channel is closed when ctx
+// ends, or on Close.
+func (t *Telemetry) Follow(ctx context.Context) <-chan Record {
+	f := &follower{records: make(chan Record, followerBuffer)}
+	t.followers.add(f)
+	context.AfterFunc(ctx, func() { t.followers.remove(f) })
+	return f.records
+}
+
+type follower struct {
+	records chan Record
+	missed  loss
+}
+
+// hasRoom first tells the follower what it has missed, if it can take that and one record more.
+func (f *follower) hasRoom() bool {
+	if len(f.records) >= followerBuffer-1 {
+		return false
+	}
+	if f.missed != (loss{}) {
+		f.records <- lossRecord(reasonSlowFollower, f.missed)
+		f.missed = loss{}
+	}
+	return true
+}
+
+type followers struct {
+	mu     sync.Mutex
+	all    map[*follower]bool
+	closed bool
+}
+
+func (fs *followers) add(f *follower) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.closed {
+		close(f.records)
+		return
+	}
+	if fs.all == nil {
+		fs.all = map[*follower]bool{}
+	}
+	fs.all[f] = true
+}
+
+func (fs *followers) remove(f *follower) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.all[f] {
+		delete(fs.all, f)
+		close(f.records)
+	}
+}
+
+func (fs *followers) publish(r Record) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for f := range fs.all {
+		switch {
+		case f.hasRoom():
+			f.records <- r
+		case r.Event == EventViolation:
+			f.missed.Violations += uint64(r.number(catalog.Count))
+		default:
+			f.missed.Others++
+		}
+	}
+}
+
+// catchUp tells followers what they missed even when no further record comes.
+func (fs *followers) catchUp() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for f := range fs.all {
+		f.hasRoom()
+	}
+}
+
+func (fs *followers) close() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for f := range fs.all {
+		f.hasRoom()
+		close(f.records)
+	}
+	fs.all, fs.closed = nil, true
+}

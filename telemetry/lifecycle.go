@@ -1,0 +1,139 @@
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/escape"
+)
+
+// Load times the steps of a start or a reload, which become a trace. It is not safe for concurrent use.
+type Load struct {
+	cause string
+	began time.Time
+	steps []step
+}
+
+type step struct {
+	name         string
+	began, ended time.Time
+	err          error
+}
+
+// NewLoad begins a load. Its cause is a word such as "start", "signal" or "file".
+func NewLoad(cause string) *Load { return &Load{cause: cause, began: time.Now()} }
+
+// Step runs f as a span, and returns its error. The name of a step that fails is the load's error.type.
+func (l *Load) Step(name string, f func() error) error {
+	began := time.Now()
+	err := f()
+	l.steps = append(l.steps, step{name, began, time.Now(), err})
+	return err
+}
+
+func (l *Load) errorType() string {
+	for _, s := range l.steps {
+		if s.err != nil {
+			return s.name
+		}
+	}
+	return "_OTHER"
+}
+
+// Started reports that the first policy is in force.
+func (t *Telemetry) Started(l *Load, digest string) {
+	t.enforcing.Store(true)
+	t.reportLoad(l, digest, ownRecord(EventStart, severityInfo, "Lintel started and enforces policy "+digest))
+}
+
+// Reloaded reports a reload that ended with err. The digest is of the policy in force afterwards.
+func (t *Telemetry) Reloaded(l *Load, digest string, err error) {
+	r := ownRecord(EventReload, severityInfo, "Policy "+digest+" is in force")
+	errorType := ""
+	if err != nil {
+		errorType = l.errorType()
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
+		r = ownRecord(EventReload, severityError, "Reload failed, so policy "+digest+" stays in force: "+shorten(firstLine),
+			catalog.ErrorType.String(errorType), catalog.ErrorMessage.String(errorText(err)))
+	}
+	t.mu.Lock()
+	t.reloads[errorType]++
+	t.mu.Unlock()
+	t.reportLoad(l, digest, r)
+}
+
+// Stopped reports a clean stop, and whether enforcement stays in the kernel.
+func (t *Telemetry) Stopped(cause string, enforcing bool) {
+	severity, outcome := severityWarn, "nothing is enforced any more"
+	if enforcing {
+		severity, outcome = severityInfo, "its policy stays in force"
+	}
+	t.enforcing.Store(enforcing)
+	t.reportLosses(true)
+	t.addOwn(ownRecord(EventStop, severity, fmt.Sprintf("Lintel stopped (%s), and %s", cause, outcome),
+		catalog.Cause.String(escape.String(cause)), catalog.LeftEnforcing.Bool(enforcing)))
+}
+
+func (t *Telemetry) reportLoad(l *Load, digest string, r Record) {
+	r.Attributes = append(r.Attributes, catalog.Cause.String(escape.String(l.cause)), catalog.Digest.String(escape.String(digest)))
+	if t.spans != nil {
+		r.span = t.spans.addLoad(l, r)
+	}
+	t.addOwn(r)
+	signal(t.changed) // A new rule's series must be seen at zero before its first violation.
+}
+
+func (s *spans) addLoad(l *Load, r Record) trace.SpanContextConfig {
+	ctx, root := s.tracer.Start(context.Background(), r.Event, trace.WithTimestamp(l.began), trace.WithAttributes(r.Attributes...))
+	for _, step := range l.steps {
+		_, span := s.tracer.Start(ctx, step.name, trace.WithTimestamp(step.began))
+		if step.err != nil {
+			span.SetStatus(codes.Error, errorText(step.err))
+		}
+		span.End(trace.WithTimestamp(step.ended))
+	}
+	if r.Severity == severityError {
+		root.SetStatus(codes.Error, r.Body)
+	}
+	root.End(trace.WithTimestamp(r.Time))
+	ids := root.SpanContext()
+	return trace.SpanContextConfig{TraceID: ids.TraceID(), SpanID: ids.SpanID(), TraceFlags: ids.TraceFlags()}
+}
+
+func errorText(err error) string {
+	const longest = 2048
+	text := err.Error()
+	if len(text) > longest {
+		text = text[:longest] + "…"
+	}
+	return escape.String(text)
+}
+
+func ownRecord(event, severity, body string, attributes ...attribute.KeyValue) Record {
+	return Record{Time: time.Now(), Event: event, Severity: severity, Body: escape.String(body),
+		Attributes: append(attributes, catalog.UID.String(rand.Text()))}
+}
+
+var lossCauses = map[string]string{
+	reasonRingFull:     "the kernel's buffer was full",
+	reasonJournalFull:  "the journal was full",
+	reasonDiskFull:     "the journal could not be written",
+	reasonDamaged:      "the journal was damaged",
+	reasonRejected:     "the backend rejected them",
+	reasonSlowFollower: "this reader fell behind; their export is not affected",
+}
+
+func lossRecord(reason string, lost loss) Record {
+	body := fmt.Sprintf("Lost the records of %d violations and %d other events: %s", lost.Violations, lost.Others, cmp.Or(lossCauses[reason], reason))
+	return ownRecord(EventLoss, severityError, body, catalog.Reason.String(reason),
+		catalog.Count.Int64(int64(lost.Violations)), catalog.OtherRecords.Int64(int64(lost.Others)))
+}

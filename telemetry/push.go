@@ -1,0 +1,92 @@
+package telemetry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/lintel/lintel/internal/otlp"
+)
+
+// maxPageSeries keeps a request small, and a policy of 10,000 rules from being in memory all at once.
+const maxPageSeries = 1000
+
+// pusher exports metrics at an interval, and soon after a change that someone would want to know of.
+type pusher struct {
+	read     func() (reading, error)
+	changed  <-chan struct{}
+	config   otlp.Config
+	health   *health
+	exporter sdkmetric.Exporter
+	copyTo   sdkmetric.Exporter // Optional.
+	resource *resource.Resource
+	scope    instrumentation.Scope
+	deltas   *deltas
+	lookups  lookupCount
+}
+
+func (p *pusher) run(ctx context.Context, finish <-chan struct{}) {
+	const leastGap = time.Second
+	defer func() { _ = p.exporter.Shutdown(ctx) }() // It holds nothing to flush.
+	ticker := time.NewTicker(p.config.MetricInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-p.changed:
+		case <-finish:
+		}
+		if p.pushUntilSettled(ctx, finish) {
+			return
+		}
+		sleep(min(leastGap, p.config.MetricInterval/2), finish)
+	}
+}
+
+// pushUntilSettled reports whether that was the last push. Each try takes a fresh reading.
+func (p *pusher) pushUntilSettled(ctx context.Context, finish <-chan struct{}) bool {
+	for retry := (retrier{delay: time.Second}); ; {
+		finishing := isClosed(finish)
+		failure := p.push(ctx)
+		if finishing || failure == nil || failure.Verdict != otlp.Unavailable {
+			return finishing
+		}
+		retry.wait(failure.RetryAfter, finish)
+	}
+}
+
+func (p *pusher) push(ctx context.Context) *otlp.Failure {
+	ctx, cancel := context.WithTimeout(ctx, p.config.MetricTimeout)
+	defer cancel()
+	r, _ := p.read() // A failure is logged and counted, and the rest is still worth sending.
+	if failure := p.send(ctx, r.fixedMetrics(p.lookups)); failure != nil || r.kernel == nil {
+		return failure
+	}
+	defer p.deltas.save()
+	p.lookups = lookupsOf(r.kernel.Cache)
+	for counts := range slices.Chunk(r.kernel.Violations, maxPageSeries) {
+		if failure := p.send(ctx, r.violationMetrics(counts)); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+func (p *pusher) send(ctx context.Context, metrics []metricdata.Metrics) *otlp.Failure {
+	delivered := p.deltas.convert(metrics)
+	request := &metricdata.ResourceMetrics{Resource: p.resource, ScopeMetrics: []metricdata.ScopeMetrics{{Scope: p.scope, Metrics: metrics}}}
+	failure := p.health.attempt(ctx, p.config.Metrics, func(ctx context.Context) error { return p.exporter.Export(ctx, request) })
+	if failure != nil && failure.Verdict != otlp.Partial {
+		return failure
+	}
+	delivered()
+	if p.copyTo != nil {
+		_ = p.copyTo.Export(ctx, request) // Its writer reports its own drops.
+	}
+	return nil
+}

@@ -1,0 +1,223 @@
+// Package telemetry turns a sensor's events and counters into OpenTelemetry logs, metrics and traces.
+//
+// Records wait in a bounded journal and are delivered at least once; whatever is not delivered is
+// counted. No call waits for a backend. The standard OTEL_* variables say where the signals go, and
+// with no endpoint among them records go to Options.Stdout.
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/lintel/lintel/internal/journal"
+	"github.com/lintel/lintel/internal/nonblock"
+	"github.com/lintel/lintel/internal/otlp"
+	"github.com/lintel/lintel/sensor"
+)
+
+// Bounds on the journal, in bytes.
+const (
+	DefaultJournalSize = 128 << 20
+	MinJournalSize     = 64 << 10
+)
+
+// Options configures New.
+type Options struct {
+	// Version is the resource's service.version.
+	Version string
+	// Stats reads the kernel's counters, from any goroutine, until Close. Without it no metrics are pushed.
+	Stats func() (sensor.Stats, error)
+	// StateDir holds the journal. If it is empty, records wait in memory.
+	StateDir string
+	// JournalSize bounds the journal. 0 means DefaultJournalSize.
+	JournalSize int64
+	// HostRoot is where the host's "/" is, for the resource's attributes.
+	HostRoot string
+	// Stdout may block for ever. It defaults to os.Stdout.
+	Stdout io.Writer
+	// Log is told when an export starts and stops failing, and must not block. It may be nil.
+	Log *slog.Logger
+}
+
+// Telemetry is safe for concurrent use.
+type Telemetry struct {
+	stats   func() (sensor.Stats, error)
+	started time.Time
+
+	queue     *queue
+	spans     *spans
+	scraper   *scraper
+	followers followers
+	console   *nonblock.Writer
+
+	healths                               []*health
+	statsHealth                           *health
+	housekeeper, courier, tracer, metrics *worker
+	closing                               sync.Once
+
+	enforcing, stale atomic.Bool
+	// active is set when events arrive, since only then can the kernel have lost some.
+	active  atomic.Bool
+	changed chan struct{}
+
+	mu      sync.Mutex
+	reloads map[string]uint64
+}
+
+// CheckEnvironment reports the OTEL_* variables that New would refuse.
+func CheckEnvironment() error {
+	_, configErr := otlp.FromEnvironment()
+	_, resourceErr := resourceFromEnvironment()
+	return errors.Join(configErr, resourceErr)
+}
+
+// New opens the journal and starts delivering what waits in it. It sends the errors of the
+// OpenTelemetry SDK, which are process-wide, to Options.Log.
+func New(o Options) (*Telemetry, error) {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
+	if o.JournalSize = cmp.Or(o.JournalSize, DefaultJournalSize); o.JournalSize < MinJournalSize {
+		return nil, fmt.Errorf("a journal of %d bytes is too small: the least is %d", o.JournalSize, MinJournalSize)
+	}
+	config, err := otlp.FromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	t := &Telemetry{
+		stats: o.Stats, started: time.Now(), statsHealth: newHealth(o.Log, "stats", "kernel"), changed: make(chan struct{}, 1),
+		reloads: map[string]uint64{"": 0, "parse": 0, "compile": 0, "apply": 0},
+	}
+	kernel, err := t.readKernel()
+	if err != nil {
+		return nil, err
+	}
+	if err := t.openQueue(o, cmp.Or(kernel, &sensor.Stats{}).Ledger); err != nil {
+		return nil, err
+	}
+	if err := t.startExports(o, config); err != nil {
+		return nil, errors.Join(err, t.queue.close())
+	}
+	t.active.Store(true)
+	t.housekeeper = startWorker(t.statsHealth, t.keepHouse)
+	return t, nil
+}
+
+func (t *Telemetry) openQueue(o Options, ledger string) error {
+	j, destination := journal.InMemory(o.JournalSize), "memory"
+	if o.StateDir != "" {
+		dir := filepath.Join(o.StateDir, "journal")
+		onDisk, err := journal.Open(dir, o.JournalSize)
+		switch {
+		case err == nil:
+			j, destination = onDisk, dir
+		case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.EIO):
+			// A sick disk must not keep a host from being protected.
+			o.Log.Error("the journal cannot be opened, so records wait in memory and will not survive a restart", "error", err)
+		default:
+			return fmt.Errorf("open the journal: %w", err)
+		}
+	}
+	t.queue = newQueue(j, ledger, t.watch(o.Log, "journal", destination))
+	return nil
+}
+
+// watch returns a health that shows in Status.
+func (t *Telemetry) watch(log *slog.Logger, signal, destination string) *health {
+	h := newHealth(log, signal, destination)
+	t.healths = append(t.healths, h)
+	return h
+}
+
+// Record stores a record of each event, or counts it as lost. It fails only after Close.
+// Events that were stored just before a crash are recognised when they come again.
+func (t *Telemetry) Record(events []sensor.Event) error {
+	t.active.Store(true)
+	return t.queue.addEvents(events, func(e sensor.Event) Record {
+		r := recordOf(e)
+		t.spans.joinTrace(&r, e)
+		t.followers.publish(r)
+		return r
+	})
+}
+
+func (t *Telemetry) addOwn(r Record) {
+	t.followers.publish(r)
+	t.queue.addOwn(r)
+}
+
+// SetStale says whether the policy on disk differs from the one in force.
+func (t *Telemetry) SetStale(stale bool) { t.set(&t.stale, stale) }
+
+// SetEnforcing says whether the canary was refused when last tried.
+func (t *Telemetry) SetEnforcing(enforcing bool) { t.set(&t.enforcing, enforcing) }
+
+func (t *Telemetry) set(gauge *atomic.Bool, value bool) {
+	if gauge.Swap(value) != value {
+		signal(t.changed)
+	}
+}
+
+func (t *Telemetry) keepHouse(_ context.Context, finish <-chan struct{}) {
+	const interval, idleRounds = 2 * time.Second, 30
+	for round := 1; ; round++ {
+		if sleep(interval, finish); isClosed(finish) {
+			return
+		}
+		t.reportLosses(t.active.Swap(false) || round%idleRounds == 0)
+		t.followers.catchUp()
+		t.queue.sync()
+	}
+}
+
+func (t *Telemetry) reportLosses(askKernel bool) {
+	var kernel *sensor.Stats
+	if askKernel {
+		kernel, _ = t.readKernel() // A failure is logged and counted.
+	}
+	if !t.queue.view.Load().accounts.hasNews(kernel) {
+		return
+	}
+	for _, r := range t.queue.reportLosses(kernel) {
+		t.queue.health.log.Error(r.Body)
+		t.followers.publish(r)
+	}
+}
+
+// Close delivers what it can before ctx ends, without waiting for a backend that is down or hung.
+// The remaining records stay in the journal for the next process.
+func (t *Telemetry) Close(ctx context.Context) (err error) {
+	t.closing.Do(func() {
+		t.followers.close()
+		var stopping sync.WaitGroup
+		stopping.Go(func() { t.housekeeper.stop(ctx) })
+		// Spans are made as records leave, and the last metrics should count those records.
+		t.courier.stop(ctx)
+		stopping.Go(func() { t.tracer.stop(ctx) })
+		stopping.Go(func() { t.metrics.stop(ctx) })
+		stopping.Go(t.queue.sync)
+		done := make(chan struct{})
+		go func() {
+			stopping.Wait()
+			close(done)
+		}()
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+		if t.console != nil {
+			_ = t.console.Close(ctx) // What it holds are copies.
+		}
+		err = t.queue.close()
+	})
+	return err
+}
