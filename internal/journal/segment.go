@@ -126,10 +126,11 @@ func (s *segment) scan(offset int64, visit func(offset int64, line []byte) bool)
 func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) }
 
 func (s *segment) write(lines []byte) error {
+	flags := os.O_WRONLY
 	if s.size == 0 {
-		lines = append([]byte(segmentHeader), lines...)
+		lines, flags = append([]byte(segmentHeader), lines...), flags|os.O_CREATE
 	}
-	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(s.path, flags, 0o600)
 	if err != nil {
 		return err
 	}

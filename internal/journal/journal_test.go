@@ -1,0 +1,156 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func open(t *testing.T, dir string) *Journal {
+	t.Helper()
+	j, err := Open(dir, 32<<10)
+	check(t, err)
+	return j
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// crash releases the lock and saves nothing.
+func crash(t *testing.T, j *Journal) { check(t, j.state.close()) }
+
+func drain(t *testing.T, j *Journal) (lines []string, damaged Tally) {
+	t.Helper()
+	for {
+		batch, found, err := j.Peek(3, 1<<20)
+		check(t, err)
+		if !found {
+			return lines, damaged
+		}
+		for _, e := range batch.Entries {
+			lines = append(lines, string(e.Data))
+		}
+		damaged = damaged.Plus(batch.Damaged)
+		j.Consume(batch)
+	}
+}
+
+func wantDrained(t *testing.T, j *Journal, damaged Tally, want ...string) {
+	t.Helper()
+	if got, lost := drain(t, j); !slices.Equal(got, want) || lost != damaged {
+		t.Fatalf("got %q and %+v damaged, want %q and %+v", got, lost, want, damaged)
+	}
+}
+
+func TestAgreesWithASliceThroughCrashes(t *testing.T) {
+	random, dir := rand.New(rand.NewPCG(3, 4)), t.TempDir()
+	j := open(t, dir)
+	var model []Entry
+	for step, fulls := 0, 0; step < 3000 || fulls == 0; step++ {
+		switch random.IntN(8) {
+		case 0:
+			crash(t, j)
+			j = open(t, dir)
+		case 1, 2, 3:
+			batch, found, err := j.Peek(1+random.IntN(4), random.IntN(2000))
+			check(t, err)
+			if found != (len(model) > 0) {
+				t.Fatalf("step %d: found is %t with %d waiting", step, found, len(model))
+			}
+			for i, e := range batch.Entries {
+				if e.Weight != model[i].Weight || string(e.Data) != string(model[i].Data) {
+					t.Fatalf("step %d: got %s, want %s", step, e.Data, model[i].Data)
+				}
+			}
+			if found && random.IntN(4) > 0 {
+				j.Consume(batch)
+				check(t, j.Save(nil))
+				model = model[len(batch.Entries):]
+			}
+		default:
+			e := Entry{random.Uint64N(3), fmt.Appendf(nil, "%*d", random.IntN(600), step)}
+			if err := j.Append(e); errors.Is(err, ErrFull) {
+				fulls++
+			} else {
+				check(t, err)
+				model = append(model, e)
+			}
+		}
+		if used, limit := j.Usage(); j.Waiting() != (Batch{Entries: model}).Tally() || used > limit {
+			t.Fatalf("step %d: %+v waiting in %d bytes, want %d entries", step, j.Waiting(), used, len(model))
+		}
+	}
+}
+
+func TestReadsFormat1(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	j := open(t, dir)
+	if string(j.Note()) != `{"a":1}` {
+		t.Errorf("the note is %s", j.Note())
+	}
+	wantDrained(t, j, Tally{}, "second", "third")
+}
+
+func TestRefusesANewerFormatAndASecondProcess(t *testing.T) {
+	dir := t.TempDir()
+	j := open(t, dir)
+	if _, err := Open(dir, 1<<20); err == nil || !strings.Contains(err.Error(), "another process") {
+		t.Errorf("a second Open: %v", err)
+	}
+	check(t, j.Close())
+	check(t, os.WriteFile(filepath.Join(dir, segmentName(9)), []byte("lintel-journal 2\n"), 0o600))
+	if _, err := Open(dir, 1<<20); err == nil || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("a newer format: %v", err)
+	}
+}
+
+func TestATornEndDoesNotSpoilWhatFollows(t *testing.T) {
+	dir := t.TempDir()
+	j := open(t, dir)
+	check(t, j.Append(Entry{1, []byte("whole")}, Entry{1, []byte("torn")}))
+	check(t, os.Truncate(j.last().path, j.last().size-2))
+	crash(t, j)
+	j = open(t, dir)
+	check(t, j.Append(Entry{1, []byte("next")}))
+	wantDrained(t, j, Tally{Entries: 1}, "whole", "next")
+}
+
+func TestARemovedSegmentIsCounted(t *testing.T) {
+	j := open(t, t.TempDir())
+	check(t, j.Append(Entry{5, []byte("gone")}))
+	check(t, os.Remove(j.last().path))
+	check(t, j.Append(Entry{1, []byte("next")}))
+	wantDrained(t, j, Tally{1, 5}, "next")
+}
+
+func TestMemoryStandsInForADiskThatFails(t *testing.T) {
+	for _, mended := range []bool{true, false} {
+		dir := t.TempDir()
+		j := open(t, dir)
+		check(t, os.Symlink("/dev/full", filepath.Join(dir, segmentName(1))))
+		check(t, j.Append(Entry{2, []byte("held")}))
+		if j.DiskError() == nil {
+			t.Fatal("a failed write went unnoticed")
+		}
+		if mended {
+			j.RetryDisk()
+		}
+		check(t, j.Save(nil))
+		crash(t, j)
+		if j = open(t, dir); mended {
+			wantDrained(t, j, Tally{}, "held")
+		} else if j.Vanished() != (Tally{1, 2}) {
+			t.Errorf("%+v vanished, want the one entry", j.Vanished())
+		}
+	}
+}

@@ -1,0 +1,208 @@
+# Run with: promtool test rules lintel.rules.test.yaml
+rule_files: [lintel.rules.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a first violation pages, and a second one that day does not
+    interval: 1m
+    input_series:
+      - {series: 'lintel_violations_total{instance="a", security_rule_name="keys", lintel_action="deny"}', values: 0x19 1x39 2x1539 3x10}
+      - {series: 'lintel_violations_total{instance="idle", security_rule_name="keys", lintel_action="deny"}', values: 0x1610}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{instance="a", severity="page"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 61m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 1601m
+        exp_samples: [{labels: '{instance="a", severity="page"}', value: 1}]
+
+  - name: a violation before the first sample pages
+    interval: 1m
+    input_series:
+      - {series: 'lintel_violations_total{instance="a", security_rule_name="keys", lintel_action="kill"}', values: _x20 1x30}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: [{labels: '{instance="a", severity="page"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelFirstViolation", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: a gap in the samples or a restart is no violation
+    interval: 1m
+    input_series:
+      - {series: 'lintel_violations_total{instance="gap", security_rule_name="keys", lintel_action="deny"}', values: 4x60 _x20 4x20}
+      - {series: 'lintel_violations_total{instance="restart", security_rule_name="keys", lintel_action="deny"}', values: 4x80 0x20}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname=~"Lintel(First)?Violation.*", alertstate="firing"})
+        eval_time: 82m
+        exp_samples: []
+
+  - name: audit and quiet never page
+    interval: 1m
+    input_series:
+      - {series: 'lintel_violations_total{instance="a", security_rule_name="keys", lintel_action="audit"}', values: 0+6000x40}
+      - {series: 'lintel_violations_total{instance="a", security_rule_name="keys", lintel_action="quiet"}', values: 5+6000x40}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname=~"Lintel(First)?Violation.*", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname=~"Lintel(First)?Violation.*", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: a lasting rate pages, and a trickle or one burst does not
+    interval: 1m
+    input_series:
+      - {series: 'lintel_violations_total{instance="flood", security_rule_name="keys", lintel_action="deny"}', values: 0+120x40}
+      - {series: 'lintel_violations_total{instance="trickle", security_rule_name="keys", lintel_action="deny"}', values: 0+30x40}
+      - {series: 'lintel_violations_total{instance="burst", security_rule_name="keys", lintel_action="deny"}', values: 0x14 9000x25}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelViolationRate", alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{instance="flood", severity="page"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelViolationRate", alertstate="firing"})
+        eval_time: 26m
+        exp_samples: [{labels: '{instance="flood", severity="page"}', value: 1}]
+
+  - name: a sensor that stops enforcing or reporting pages
+    interval: 1m
+    input_series:
+      - {series: 'lintel_enforcing{instance="off"}', values: 1x9 0x20}
+      - {series: 'lintel_enforcing{instance="restarted"}', values: 1x10 0 1x20}
+      - {series: 'lintel_enforcing{instance="gone"}', values: 1x10 stale}
+      - {series: 'lintel_enforcing{instance="well"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelNotEnforcing", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{instance="off", severity="page"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelSensorSilent", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelSensorSilent", alertstate="firing"})
+        eval_time: 14m
+        exp_samples: [{labels: '{instance="gone", severity="page"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelNoSensors", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []
+
+  - name: a fleet that is silent for hours still pages
+    interval: 1m
+    input_series:
+      - {series: 'lintel_enforcing{instance="a"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelNoSensors", alertstate="firing"})
+        eval_time: 180m
+        exp_samples: [{labels: '{severity="page"}', value: 1}]
+
+  - name: events lost raise a ticket, also before the first sample
+    interval: 1m
+    input_series:
+      - {series: 'lintel_events_lost_total{instance="a", lintel_reason="ring_full"}', values: 0x19 7x30}
+      - {series: 'lintel_events_lost_total{instance="new", lintel_reason="ring_full"}', values: _x20 7x30}
+      - {series: 'lintel_events_lost_total{instance="well", lintel_reason="ring_full"}', values: 0x50}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelRecordsLost", alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelRecordsLost", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}, {labels: '{instance="new", severity="ticket"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelRecordsLost", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+
+  - name: decision errors raise a ticket, also before the first sample
+    interval: 1m
+    input_series:
+      - {series: 'lintel_decision_errors_total{instance="a", lintel_reason="walk"}', values: 0x19 7x30}
+      - {series: 'lintel_decision_errors_total{instance="new", lintel_reason="walk"}', values: _x20 7x30}
+      - {series: 'lintel_decision_errors_total{instance="well", lintel_reason="walk"}', values: 0x50}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelDecisionErrors", alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelDecisionErrors", alertstate="firing"})
+        eval_time: 21m
+        exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}, {labels: '{instance="new", severity="ticket"}', value: 1}]
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelDecisionErrors", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: []
+
+  - name: a journal that stays part full raises a ticket
+    interval: 1m
+    input_series:
+      - {series: 'lintel_journal_usage_bytes{instance="a"}', values: 0+5x20}
+      - {series: 'lintel_journal_limit_bytes{instance="a"}', values: 100x20}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelJournalFilling", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelJournalFilling", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}]
+
+  - name: a policy that stays stale raises a ticket
+    interval: 1m
+    input_series:
+      - {series: 'lintel_policy_stale{instance="a"}', values: 0 1x20}
+      - {series: 'lintel_policy_stale{instance="mended"}', values: 0 1x5 0x15}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelPolicyStale", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelPolicyStale", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}]
+
+  - name: a low hit ratio counts only under real traffic, with the cache on
+    interval: 1m
+    input_series:
+      - {series: 'lintel_cache_lookups_total{instance="thrashing", lintel_cache_result="hit"}', values: 0+9000x30}
+      - {series: 'lintel_cache_lookups_total{instance="thrashing", lintel_cache_result="miss"}', values: 0+9000x30}
+      - {series: 'lintel_cache_limit{instance="thrashing"}', values: 65536x30}
+      - {series: 'lintel_cache_lookups_total{instance="idle", lintel_cache_result="hit"}', values: 0+10x30}
+      - {series: 'lintel_cache_lookups_total{instance="idle", lintel_cache_result="miss"}', values: 0+50x30}
+      - {series: 'lintel_cache_limit{instance="idle"}', values: 65536x30}
+      - {series: 'lintel_cache_lookups_total{instance="well", lintel_cache_result="hit"}', values: 0+60000x30}
+      - {series: 'lintel_cache_lookups_total{instance="well", lintel_cache_result="miss"}', values: 0+600x30}
+      - {series: 'lintel_cache_limit{instance="well"}', values: 65536x30}
+      - {series: 'lintel_cache_lookups_total{instance="uncached", lintel_cache_result="hit"}', values: 0+0x30}
+      - {series: 'lintel_cache_lookups_total{instance="uncached", lintel_cache_result="miss"}', values: 0+9000x30}
+      - {series: 'lintel_cache_limit{instance="uncached"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelHitRatioLow", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelHitRatioLow", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{instance="thrashing", severity="ticket"}', value: 1}]
+
+  - name: a slow cold path counts only with enough samples
+    interval: 1m
+    input_series:
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="slow", lintel_decision_path="cold", le="1e-05"}', values: 0+90x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="slow", lintel_decision_path="cold", le="0.0001"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="slow", lintel_decision_path="cold", le="+Inf"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_count{instance="slow", lintel_decision_path="cold"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="fast", lintel_decision_path="cold", le="1e-05"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="fast", lintel_decision_path="cold", le="0.0001"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="fast", lintel_decision_path="cold", le="+Inf"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_count{instance="fast", lintel_decision_path="cold"}', values: 0+100x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="few", lintel_decision_path="cold", le="1e-05"}', values: 0+0x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="few", lintel_decision_path="cold", le="0.0001"}', values: 0+1x30}
+      - {series: 'lintel_decision_duration_seconds_bucket{instance="few", lintel_decision_path="cold", le="+Inf"}', values: 0+1x30}
+      - {series: 'lintel_decision_duration_seconds_count{instance="few", lintel_decision_path="cold"}', values: 0+1x30}
+    promql_expr_test:
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelColdLatencyHigh", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (instance, severity) (ALERTS{alertname="LintelColdLatencyHigh", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{labels: '{instance="slow", severity="ticket"}', value: 1}]

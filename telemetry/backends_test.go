@@ -1,0 +1,271 @@
+package telemetry_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/sensor"
+	"github.com/lintel/lintel/telemetry"
+)
+
+// emitAll makes one of each signal.
+func (n *node) emitAll() *node {
+	n.Started(telemetry.NewLoad("start"), "d")
+	n.violate(1, nil)
+	return n
+}
+
+func hasAllSignals(r backend.Received) error {
+	return errors.Join(equal("violations", r.Count(telemetry.EventViolation), 1),
+		equal("has spans", len(r.Spans) > 0, true), equal("has metrics", len(r.Points) > 0, true))
+}
+
+// writeCertificates writes one self-signed certificate as the authority, the server and the client.
+func writeCertificates(t *testing.T) (dir string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true}
+	template.Subject.CommonName = "test"
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	dir = t.TempDir()
+	for _, name := range []string{"ca", "server", "client"} {
+		must(t, os.WriteFile(filepath.Join(dir, name+".pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600),
+			os.WriteFile(filepath.Join(dir, name+".key"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	}
+	return dir
+}
+
+func TestTLS(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		dir := writeCertificates(t)
+		c := newCollector(t, []string{"local.yaml", "yaml:receivers::otlp::protocols: {grpc: {tls: &tls {cert_file: " + dir +
+			"/server.pem, key_file: " + dir + "/server.key}}, http: {tls: *tls}}"}).start()
+		n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_ENDPOINT=https://"+c.address(protocol).String())...).start().emitAll()
+		must(t, equal("an unknown authority is named", strings.Contains(n.awaitFailure("logs").Error, "unknown authority"), true))
+		n.stop()
+		setenv(t, "OTEL_EXPORTER_OTLP_CERTIFICATE="+dir+"/ca.pem")
+		n.start().Started(telemetry.NewLoad("start"), "d")
+		c.await(hasAllSignals)
+	})
+}
+
+func TestMutualTLS(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		dir := writeCertificates(t)
+		c := newCollector(t, []string{"local.yaml", "mutual-tls.yaml"}, "TLS_DIR="+dir).start()
+		n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_ENDPOINT=https://"+c.address(protocol).String(),
+			"OTEL_EXPORTER_OTLP_CERTIFICATE="+dir+"/ca.pem")...).start().emitAll()
+		n.awaitFailure("logs")
+		n.stop()
+		setenv(t, "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE="+dir+"/client.pem", "OTEL_EXPORTER_OTLP_CLIENT_KEY="+dir+"/client.key")
+		n.start().Started(telemetry.NewLoad("start"), "d")
+		c.await(hasAllSignals)
+	})
+}
+
+func (n *node) wantNowhere(secret string) {
+	n.t.Helper()
+	status, err := json.Marshal(n.status())
+	must(n.t, err)
+	if shown := string(status) + n.log.String() + n.scrape(); strings.Contains(shown, secret) {
+		n.t.Errorf("%s is shown in:\n%s", secret, shown)
+	}
+}
+
+func TestHeadersAndAWrongTokenLosesNothing(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		c := newCollector(t, []string{"local.yaml", `yaml:{extensions: {bearertokenauth: {token: right-token}}, service: {extensions: [bearertokenauth]},
+			receivers: {otlp: {protocols: {grpc: {auth: &auth {authenticator: bearertokenauth}}, http: {auth: *auth}}}}}`}).start()
+		n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20wrong-token")...).start().emitAll()
+		n.awaitFailure("logs")
+		n.wantNowhere("wrong-token")
+		n.stop()
+		setenv(t, "OTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20right-token")
+		n.start().Started(telemetry.NewLoad("start"), "d")
+		c.await(hasAllSignals)
+	})
+}
+
+// relay passes TCP on to a Collector, and counts the bytes that it sends there.
+func relay(t *testing.T, to backend.Address) (url string, sent *atomic.Int64) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	sent = new(atomic.Int64)
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			server, err := net.Dial("tcp", to.String())
+			if err != nil {
+				client.Close()
+				continue
+			}
+			go func() { _, _ = io.Copy(client, server) }()
+			go func() { _, _ = io.Copy(io.MultiWriter(counter{sent}, server), client) }()
+		}
+	}()
+	return "http://" + listener.Addr().String(), sent
+}
+
+type counter struct{ *atomic.Int64 }
+
+func (c counter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func TestGzip(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		c := newCollector(t, nil).start()
+		sent := map[string]int64{}
+		for _, compression := range []string{"none", "gzip"} {
+			url, bytes := relay(t, c.address(protocol))
+			n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_ENDPOINT="+url, "OTEL_EXPORTER_OTLP_COMPRESSION="+compression)...).start()
+			n.violate(500, func(_ int, e *sensor.Event) { e.ID += compression })
+			n.settled()
+			sent[compression] = bytes.Load()
+		}
+		c.awaitViolations(1000)
+		must(t, equal(fmt.Sprint("gzip is far smaller in ", sent), 5*sent["gzip"] < sent["none"], true))
+	})
+}
+
+func TestEachSignalHasItsOwnEndpointAndProtocol(t *testing.T) {
+	logs, rest := newCollector(t, nil).start(), newCollector(t, nil).start()
+	newNode(t, rest.env("grpc",
+		"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT="+logs.HTTP.URL()+"/v1/logs", "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/protobuf",
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+rest.GRPC.String(), "OTEL_EXPORTER_OTLP_TRACES_INSECURE=true")...).start().emitAll()
+	atRest := rest.await(func(r backend.Received) error {
+		return equal("spans and metrics", len(r.Spans) > 0 && len(r.Points) > 0, true)
+	})
+	atLogs := logs.awaitViolations(1)
+	must(t, equal("logs astray", len(atRest.Logs), 0), equal("others astray", len(atLogs.Spans)+len(atLogs.Points), 0))
+}
+
+func TestExportCanBeTurnedOff(t *testing.T) {
+	for name, test := range map[string]struct {
+		env                 []string
+		printed, suppressed uint64
+	}{
+		"disabled": {[]string{"OTEL_SDK_DISABLED=true"}, 1, 0},
+		"none":     {[]string{"OTEL_LOGS_EXPORTER=none", "OTEL_METRICS_EXPORTER=none", "OTEL_TRACES_EXPORTER=none"}, 0, 1},
+		"console":  {[]string{"OTEL_LOGS_EXPORTER=console", "OTEL_METRICS_EXPORTER=console", "OTEL_TRACES_EXPORTER=console"}, 1, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int64
+			server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
+			defer server.Close()
+			n := newNode(t, append(test.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+server.URL)...).start().emitAll()
+			books := n.settled()
+			n.stop()
+			out := n.stdout.String()
+			must(t, equal("requests", requests.Load(), 0), equal("suppressed", books.Suppressed["export_off"], test.suppressed),
+				equal("printed", uint64(strings.Count(out, `"event":"lintel.policy.violation"`)), test.printed),
+				equal("metrics and spans are printed", strings.Contains(out, "lintel.cache.lookups") && strings.Contains(out, "SpanContext"), name == "console"))
+		})
+	}
+}
+
+// answering serves only logs, with answers that a Collector cannot be made to give.
+func answering(t *testing.T, answer http.HandlerFunc, env ...string) *node {
+	server := httptest.NewServer(answer)
+	t.Cleanup(server.Close)
+	return newNode(t, append(env, "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT="+server.URL)...).start()
+}
+
+func TestARejectedBatchIsCountedAndNotSentAgain(t *testing.T) {
+	var poisoned atomic.Int64
+	n := answering(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "poison") {
+			poisoned.Add(1)
+			http.Error(w, "no good, says "+r.Header.Get("X-Key")+"\x1b[2J", http.StatusBadRequest)
+		}
+	}, "OTEL_EXPORTER_OTLP_HEADERS=x-key=hunter2")
+	n.violate(1, func(_ int, e *sensor.Event) { e.Path, e.Count = "/poison", 4 })
+	n.settled()
+	n.wantNowhere("hunter2")
+	n.violate(1, nil)
+	books := n.settled()
+	must(t, equal("tries", poisoned.Load(), 1), equal("rejected", books.Lost["rejected"], 4), equal("exported", books.Exported, 1))
+}
+
+func TestAPartialSuccessIsCounted(t *testing.T) {
+	n := answering(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), telemetry.EventViolation) {
+			w.Header().Set("Content-Type", "application/x-protobuf")
+			_, _ = w.Write([]byte{0x0a, 2, 0x08, 3}) // partial_success { rejected_log_records: 3 }
+		}
+	})
+	n.violate(10, nil)
+	must(t, equal("rejected", n.settled().Lost["rejected"], 3))
+}
+
+func TestABatchThatIsTooLargeIsSplit(t *testing.T) {
+	n := answering(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength > 8<<10 {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		}
+	})
+	n.violate(200, func(i int, e *sensor.Event) {
+		if i == 70 {
+			e.Path = strings.Repeat("\xff", 4000)
+		}
+	})
+	must(t, equal("exported", n.settled().Exported, 199))
+}
+
+func TestARedirectIsNoDelivery(t *testing.T) {
+	n := answering(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/login" {
+			http.Redirect(w, r, "/login", http.StatusFound)
+		}
+	})
+	n.violate(1, nil)
+	n.awaitFailure("logs")
+	must(t, equal("queued", n.status().Books.Queued, 1))
+}
+
+func TestAWrongVariableIsNamed(t *testing.T) {
+	const secret = "hunter2"
+	for _, variable := range []string{
+		"OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=udp", "OTEL_LOGS_EXPORTER=zipkin", "OTEL_SDK_DISABLED=1",
+		"OTEL_EXPORTER_OTLP_ENDPOINT=collector.invalid:4318", "OTEL_EXPORTER_OTLP_ENDPOINT=https://me:" + secret + "@collector.invalid",
+		"OTEL_EXPORTER_OTLP_HEADERS=Bearer " + secret, "OTEL_EXPORTER_OTLP_HEADERS=key=" + secret + "%", "OTEL_EXPORTER_OTLP_HEADERS=k=%0a" + secret,
+		"OTEL_EXPORTER_OTLP_COMPRESSION=zstd", "OTEL_EXPORTER_OTLP_TIMEOUT=10s", "OTEL_METRIC_EXPORT_INTERVAL=0",
+		"OTEL_EXPORTER_OTLP_CERTIFICATE=/nonexistent", "OTEL_EXPORTER_OTLP_CLIENT_KEY=/nonexistent",
+		"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=both", "OTEL_RESOURCE_ATTRIBUTES=team",
+	} {
+		t.Run(variable, func(t *testing.T) {
+			setenv(t, "OTEL_EXPORTER_OTLP_ENDPOINT=https://collector.invalid")
+			must(t, telemetry.CheckEnvironment())
+			setenv(t, variable)
+			name, _, _ := strings.Cut(variable, "=")
+			if err := telemetry.CheckEnvironment(); err == nil || strings.Count(err.Error(), name) != 1 || strings.Contains(err.Error(), secret) {
+				t.Errorf("got %v, want one error that names the variable and shows no secret", err)
+			}
+		})
+	}
+}
