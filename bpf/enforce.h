@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Acting on a verdict: counting it, reporting it, and killing or isolating the process.
+#pragma once
+
+#include "events.h"
+
+// During an upgrade both installs are attached, and the newer runs first. A refusal ends the chain,
+// but anything else reaches both, so the newer leaves word that it has reported it.
+__noinline bool successor_reported(void)
+{
+	struct handover_key key = {.thread = bpf_get_current_pid_tgid(), .install = state.install};
+	u8 present = 1;
+
+	if (bpf_map_lookup_elem(&handover, &key) && !bpf_map_delete_elem(&handover, &key))
+		return true;
+	key.install = READ_ONCE(state.predecessor);
+	if (key.install)
+		bpf_map_update_elem(&handover, &key, &present, BPF_ANY);
+	return false;
+}
+
+// Counts a violation, carries out its action, and returns its rule.
+__noinline u64 punish(u64 packed, u64 generation)
+{
+	union verdict verdict = {packed};
+	struct node *node = node_at(generation, verdict.subject);
+	u64 right = verdict.operation % OP_GROUP, action = verdict.action, key;
+	struct process *process;
+	struct tally *tally;
+
+	if (!node)
+		return 0;
+	key = node->rule + verdict.operation / OP_GROUP;
+	tally = bpf_map_lookup_elem(&tallies, &key);
+	barrier_var(right);
+	barrier_var(action);
+	if (tally && right < OP_GROUP && action < ACTION_COUNT)
+		__sync_fetch_and_add(&tally->counts[right][action], 1);
+
+	if (action == ACTION_ISOLATE && (process = track(bpf_get_current_task())))
+		__sync_fetch_and_or(&process->flags, PROCESS_ISOLATED);
+	else if (action == ACTION_ISOLATE || action == ACTION_KILL)
+		bpf_send_signal(SIGKILL);
+	return node->rule;
+}
+
+// Tells one attempt from another of the same source.
+__noinline u64 attempt_hash(const struct writer *writer, u64 verdict, u64 subject)
+{
+	u64 hash = mix(source_of(subject), verdict >> 32, secret());
+
+	if (!writer)
+		return 0;
+	hash = mix(hash, PEEK(task_struct, bpf_get_current_task(), self_exec_id), secret());
+	hash = mix(hash, writer->target.object, secret());
+	hash = mix(hash, writer->target.context, secret());
+	// A dentry's address can be reused, and a dentry can be renamed. Its name's hash covers its parent
+	// too.
+	if (writer->has_path)
+		return mix(hash, PEEK(dentry, writer->target.object, d_name.hash_len), secret());
+	return mix(hash, writer->target.detail, secret());
+}
+
+// Acts on a verdict that is not 0, and returns whether the operation is refused.
+// The last three arguments are a struct target.
+__noinline bool act(u64 packed, u64 generation, u64 object, u64 context, u64 detail)
+{
+	union verdict verdict = {packed};
+	struct writer writer = {.target = {object, context, detail}};
+	bool refused = verdict.outcome == OUTCOME_REFUSED, violation = verdict.outcome >= OUTCOME_AUDITED;
+	u64 subject = verdict.subject, attempt;
+	u32 fate = OMITTED_QUIET;
+
+	// The hook that judges variables cannot refuse, so it does not end the chain either.
+	if ((!refused || verdict.reason == REASON_VARIABLE) && successor_reported())
+		return refused;
+	if (violation)
+		subject = punish(packed, generation);
+	if (verdict.action != ACTION_QUIET) {
+		writer.has_path = object && verdict.operation != OP_CONNECT;
+		attempt = attempt_hash(&writer, packed, subject);
+		if (fold_into_earlier(attempt))
+			return refused;
+		fate = admit(subject, verdict.outcome);
+	}
+	if (fate == ADMITTED) {
+		writer.traceparent = find_traceparent();
+		writer.traceparent_size = string_section_size(writer.traceparent);
+		writer.variable_size = string_section_size(verdict.reason == REASON_VARIABLE ? detail : 0);
+		if (emit(&writer, packed, subject, attempt))
+			return refused;
+		fate = OMITTED_RING_FULL;
+	}
+	COUNT(omissions[below(violation ? fate : OMITTED_NOT_A_VIOLATION, REASON_ROOM)]);
+	return refused;
+}
+
+// A covered file is shown by its name on its filesystem, which the sensor turns into the policy's path.
+static __always_inline bool act_on_dentry(u64 verdict, u64 generation, u64 dentry)
+{
+	return unlikely(verdict) && act(verdict, generation, dentry, 0, 0);
+}
+
+// Any other file is shown as the process's mounts have it.
+static __always_inline bool act_on_file(u64 verdict, u64 generation, u64 file, u64 detail)
+{
+	return unlikely(verdict) && act(verdict, generation, PEEK(file, file, f_path.dentry),
+					PEEK(file, file, f_path.mnt), detail);
+}
+
+static __always_inline bool act_on_task(u64 verdict, u64 generation, u64 task)
+{
+	return unlikely(verdict) && act(verdict, generation, 0, 0, PEEK(task_struct, task, tgid));
+}

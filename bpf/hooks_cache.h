@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Keeping the cache true.
+#pragma once
+
+#include "cache.h"
+#include "hook.h"
+
+// An exchange moves both dentries, and the directory may be either.
+static __always_inline u32 *epoch_of_move(u64 *context)
+{
+	u64 from = ARGUMENT(0), to_inode = LOAD(dentry, ARGUMENT(1), d_inode);
+	struct filesystem *filesystem;
+
+	if (file_type(LOAD(dentry, from, d_inode)) != S_IFDIR &&
+	    (!to_inode || file_type(to_inode) != S_IFDIR))
+		return NULL;
+	filesystem = filesystem_of(from);
+	return filesystem ? &state.epochs[epoch_slot(filesystem)] : NULL;
+}
+
+// The epoch is odd, and nothing is cached, from before a directory's new name can be looked up until
+// the move is over. Were the second call skipped, the cache would stay off until the next move ends.
+// rename_lock keeps these calls apart.
+SEC("fentry/__d_move")
+int move_starts(u64 *context)
+{
+	u32 *epoch = epoch_of_move(context);
+
+	if (epoch) {
+		__sync_lock_test_and_set(epoch, (*epoch + 1) | 1);
+		__sync_fetch_and_add(&state.moves, 1);
+	}
+	return 0;
+}
+
+SEC("fexit/__d_move")
+int move_ends(u64 *context)
+{
+	u32 *epoch = epoch_of_move(context);
+	u32 next;
+
+	if (!epoch)
+		return 0;
+	__sync_fetch_and_add(&state.moves, 1);
+	next = (*epoch | 1) + 1;
+	// An epoch that comes round again must not revive old entries, so the generation changes, within its
+	// slot.
+	if (unlikely(!next) && active_generation())
+		__sync_fetch_and_add(&state.active, CACHE_HASH << 2);
+	__sync_lock_test_and_set(epoch, next);
+	COUNT(invalidations[INVALIDATED_BY_MOVE]);
+	return 0;
+}
+
+// The inode's address is about to be reused.
+SEC("lsm/inode_free_security")
+int inode_freed(u64 *context)
+{
+	u64 inode = ARGUMENT(0);
+	struct cache_entry *entry = cache_slot(inode);
+
+	if (entry && entry->place && entry->check == inode + entry->place * active_generation()) {
+		WRITE_ONCE(entry->place, 0);
+		COUNT(invalidations[INVALIDATED_BY_FREE]);
+	}
+	return 0;
+}
+
+// This comes before the filesystem's device number can go to another. sb_free_security comes after.
+SEC("lsm/sb_delete")
+int filesystem_deleted(u64 *context)
+{
+	u32 device = PEEK(super_block, ARGUMENT(0), s_dev);
+
+	bpf_map_delete_elem(&filesystems, &device);
+	return 0;
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Where a process may connect and send, and cutting an isolated one off.
+#pragma once
+
+#include "hook.h"
+
+#define LOOPBACK_IPV4 bpf_htonl(0x7f000001)
+#define MAPPED_PREFIX ((u64)bpf_htonl(0xffff))
+#define LOOPBACK_IPV6_LOW ((u64)bpf_htonl(1) << 32)
+
+union socket_address {
+	struct {
+		u16 family;
+		__be16 port;
+		__be32 ipv4;
+	};
+	u64 words[3];
+};
+
+// A peer is the two halves of an IPv6 address in network order, in which an IPv4 address is mapped.
+static __always_inline bool is_ipv4(u64 high, u64 low)
+{
+	return !high && (u32)low == MAPPED_PREFIX;
+}
+
+struct port_search {
+	u64 generation;
+	u32 first;
+	u32 count;
+	u16 port;
+};
+
+static long halve_ranges(u32 round, struct port_search *search)
+{
+	u32 half = search->count / 2;
+
+	if (!half)
+		return ROUND_LAST;
+	if ((u16)word_at(search->generation, search->first + half - 1) < search->port)
+		search->first += half;
+	search->count -= half;
+	return ROUND_NEXT;
+}
+
+// The range of ports that holds the peer, with its node and the confined programs that may reach it, or 0.
+__noinline u64 find_range(u64 high, u64 low, u16 port, u64 generation)
+{
+	struct port_search search = {.generation = generation, .port = port};
+	struct trie_key key = {.link = LINK_IPV6};
+	struct match *match;
+
+	if (is_ipv4(high, low)) {
+		key.link = LINK_IPV4;
+		*(u32 *)key.text = low >> 32;
+	} else {
+		__builtin_memcpy(key.text, &high, sizeof(high));
+		__builtin_memcpy(key.text + sizeof(high), &low, sizeof(low));
+	}
+	match = longest_match(&key, sizeof(high) + sizeof(low), generation);
+	if (!match)
+		return 0;
+	search.first = match->value;
+	search.count = match->length;
+	bpf_loop(17, halve_ranges, &search, 0);
+	return word_at(generation, search.first);
+}
+
+__noinline bool guard_peer(u64 high, u64 low, u16 port)
+{
+	u64 generation = active_generation(), range, verdict = 0;
+	u32 node;
+
+	if (!generation)
+		return false;
+	range = find_range(high, low, port, generation);
+	node = (range & ((1ULL << RANGE_SET_SHIFT) - 1)) >> RANGE_NODE_SHIFT;
+	if (node)
+		verdict = judge(node, OP_CONNECT, generation);
+	if (policy_flags(generation) & POLICY_CONFINES_NETWORK)
+		verdict =
+			graver(verdict, judge_confinements(range >> RANGE_SET_SHIFT, OP_CONNECT, generation));
+	return unlikely(verdict) && act(verdict, generation, high, low, port);
+}
+
+static __always_inline bool is_inet(u32 family)
+{
+	return family == AF_INET || family == AF_INET6;
+}
+
+static __always_inline bool is_bound_to_ipv4(u64 sock)
+{
+	u64 own[2] = {};
+
+	bpf_probe_read_kernel(own, sizeof(own), &((struct sock *)sock)->__sk_common.skc_v6_rcv_saddr);
+	return is_ipv4(own[0], own[1]);
+}
+
+// Reads an address as the socket's protocol will, so that all spellings of a peer come to one.
+__noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
+{
+	u64 sock = LOAD(socket, socket, sk), wanted = size, high = 0, low;
+	u32 family = LOAD(sock, sock, __sk_common.skc_family), own;
+	union socket_address address = {};
+
+	barrier_var(wanted);
+	if (wanted > sizeof(address))
+		wanted = sizeof(address);
+	if (!is_inet(family) || bpf_probe_read_kernel(&address, wanted, (void *)name))
+		return false;
+	// With AF_UNSPEC, connect disconnects. Sending takes it for IPv4, and on a raw socket for IPv6 too.
+	if (address.family != AF_UNSPEC)
+		family = address.family;
+	else if (!sending || (family == AF_INET6 && LOAD(socket, socket, type) != SOCK_RAW))
+		return false;
+
+	if (family == AF_INET) {
+		low = (u64)address.ipv4 << 32 | MAPPED_PREFIX;
+	} else if (family == AF_INET6) {
+		high = address.words[1];
+		low = address.words[2];
+	} else {
+		return false;
+	}
+	// The unspecified address means this host: the socket's own IPv4 address if it is bound to one.
+	if (unlikely(!high && (!low || low == MAPPED_PREFIX))) {
+		own = LOAD(sock, sock, __sk_common.skc_rcv_saddr);
+		if (low)
+			low |= (u64)(own ?: LOOPBACK_IPV4) << 32;
+		else if (is_bound_to_ipv4(sock))
+			low = (u64)LOOPBACK_IPV4 << 32 | MAPPED_PREFIX;
+		else
+			low = LOOPBACK_IPV6_LOW;
+	}
+	return guard_peer(high, low, bpf_ntohs(address.port));
+}
+
+SEC("lsm/socket_connect")
+int socket_connects(u64 *context)
+{
+	return errno_if(guard_address(ARGUMENT(0), ARGUMENT(1), context[2], false), EPERM);
+}
+
+SEC("lsm/socket_sendmsg")
+int socket_sends(u64 *context)
+{
+	struct socket *socket = (void *)context[0];
+	struct msghdr *message = (void *)context[1];
+	int size = message->msg_namelen;
+
+	// A stream ignores the address, unless this send is what connects it.
+	if (size <= 0 || (socket->type == SOCK_STREAM && !(message->msg_flags & MSG_FASTOPEN)))
+		return 0;
+	return errno_if(
+		guard_address(address_of(socket), LOAD(msghdr, address_of(message), msg_name), size, true),
+		EPERM);
+}
+
+__noinline bool guard_isolation(u64 socket)
+{
+	u32 family = LOAD(sock, LOAD(socket, socket, sk), __sk_common.skc_family);
+	u64 generation = active_generation(), verdict;
+	struct process *process;
+
+	if (!generation || (!is_inet(family) && family != AF_PACKET))
+		return false;
+	process = process_of(bpf_get_current_task());
+	if (!process || !(process->flags & PROCESS_ISOLATED))
+		return false;
+	verdict = judge(NODE_ISOLATION, OP_CONNECT, generation);
+	return verdict && act(verdict, generation, 0, 0, 0);
+}
+
+// Attached to each hook whose first argument is a socket that is about to be used.
+SEC("lsm/socket_recvmsg")
+int isolate_socket(u64 *context)
+{
+	return errno_if(guard_isolation(ARGUMENT(0)), EPERM);
+}
+
+// sendfile and splice pass by the socket hooks.
+SEC("lsm/file_permission")
+int isolate_file(u64 *context)
+{
+	struct file *file = (void *)context[0];
+
+	return errno_if((file->f_inode->i_mode & S_IFMT) == S_IFSOCK &&
+				guard_isolation(PEEK(file, address_of(file), private_data)),
+			EPERM);
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Opening a file, which includes opening it for exec.
+#pragma once
+
+#include "hook.h"
+#include "locate.h"
+#include "script.h"
+
+static __always_inline u32 operation_of(u32 flags)
+{
+	if (flags & (O_ACCMODE | O_TRUNC))
+		return OP_WRITE;
+	return flags & OPEN_FOR_EXEC ? OP_RUN : OP_READ;
+}
+
+// Before Linux 6.7, an overlay opens its real file under the overlay's own dentry.
+static __always_inline bool overlays_borrow_dentries(void)
+{
+	return !bpf_core_field_exists(struct backing_file, user_path);
+}
+
+// The dentry of the file that is really opened. Any name of a real file will do: a second one
+// that leads out of a rule is older than the rule, and open to all as it is.
+static __always_inline u64 real_dentry(u64 file)
+{
+	u64 dentry = LOAD(file, file, f_path.dentry), inode, alias;
+
+	if (!overlays_borrow_dentries() ||
+	    (inode = LOAD(file, file, f_inode)) == LOAD(dentry, dentry, d_inode))
+		return dentry;
+	alias = PEEK(inode, inode, i_dentry.first);
+	return alias ? alias - bpf_core_field_offset(struct dentry, d_u.d_alias) : dentry;
+}
+
+// The canary is a memfd of the sensor's, which is refused whatever the policy says.
+__noinline bool is_canary(u64 file)
+{
+	u64 inode = LOAD(file, file, f_inode);
+
+	return LOAD(inode, inode, i_ino) == state.canary_inode &&
+	       PEEK(super_block, PEEK(inode, inode, i_sb), s_dev) == state.canary_device;
+}
+
+__noinline u64 judge_device(u64 file, u64 generation)
+{
+	u64 inode = LOAD(file, file, f_inode), type = file_type(inode), device;
+	u32 node;
+
+	if (type != S_IFCHR && type != S_IFBLK)
+		return 0;
+	device = type << 32 | PEEK(inode, inode, i_rdev);
+	node = number_value(LINK_DEVICES, device, generation)
+		       ?: number_value(LINK_DEVICES, device | DEVICE_ANY_MINOR, generation);
+	return node ? judge(node, OP_USE, generation) : 0;
+}
+
+// Writing 0 to kernel.ftrace_enabled stops every LSM program.
+__noinline u64 judge_ftrace_switch(u64 file, u64 generation)
+{
+	union {
+		char text[16];
+		u64 words[2];
+	} name = {}, wanted = {"ftrace_enabled"};
+	u64 dentry = LOAD(file, file, f_path.dentry);
+
+	if (operation_of(LOAD(file, file, f_flags)) != OP_WRITE ||
+	    LOAD(super_block, LOAD(dentry, dentry, d_sb), s_magic) != PROC_SUPER_MAGIC)
+		return 0;
+	bpf_probe_read_kernel_str(name.text, sizeof(name), (void *)PEEK(dentry, dentry, d_name.name));
+	if (name.words[0] != wanted.words[0] || name.words[1] != wanted.words[1])
+		return 0;
+	return judge(NODE_LOCK, OP_WRITE, generation);
+}
+
+// The checks that do not go by a file's place. Returns a verdict.
+__noinline u64 judge_detours(u64 file, u64 generation, u64 detours)
+{
+	u64 verdict = 0;
+
+	if (detours & DETOUR_DEVICES)
+		verdict = judge_device(file, generation);
+	if (detours & DETOUR_LOCK)
+		verdict = graver(verdict, judge_ftrace_switch(file, generation));
+	return verdict;
+}
+
+// An overlay's opens of its real files are part of the open that was logged already.
+__noinline u64 judge_logging(u64 file, u64 generation)
+{
+	u64 task = bpf_get_current_task();
+	u32 operation = operation_of(LOAD(file, file, f_flags));
+
+	if (operation != OP_RUN && is_logged(POLICY_LOGS_OPENS, PROGRAM_LOGS_OPENS, generation) &&
+	    PEEK(task_struct, task, cred) == PEEK(task_struct, task, real_cred))
+		return access_verdict(operation);
+	return 0;
+}
+
+// Returns whether the open is refused. start is when its decision began, if that is being timed.
+__noinline bool decide_open(u64 file, u32 place, u64 generation, u64 start)
+{
+	u64 verdict = 0, detours = READ_ONCE(state.detours), other = 0;
+
+	// Creating the file took the right to write it, and to refuse now would leave the file behind.
+	if (place & PLACE_COVERED && !(LOAD(file, file, f_mode) & FMODE_CREATED))
+		verdict = judge_place(place, operation_of(LOAD(file, file, f_flags)), generation);
+	if (unlikely(detours))
+		other = judge_detours(file, generation, detours);
+	if (unlikely(start))
+		record_latency(start, place & PLACE_MISSED);
+
+	if (unlikely(outcome_of(other) > outcome_of(verdict)))
+		return act_on_file(other, generation, file, 0);
+	if (unlikely(verdict))
+		return act_on_dentry(verdict, generation, real_dentry(file));
+	if (unlikely(detours & DETOUR_LOG))
+		act_on_file(judge_logging(file, generation), generation, file, 0);
+	return false;
+}
+
+__noinline bool guard_open(u64 file, u64 generation, u64 start)
+{
+	bool awaited = unlikely(READ_ONCE(state.detours) >= DETOUR_SCRIPT) && awaits_script();
+	u32 place;
+
+	if (unlikely(!generation))
+		return false;
+	place = locate(real_dentry(file), generation, PLACE_RULED_CHILD | (awaited ? PLACE_BRANCH : 0));
+	// The script's own open may need the grants that it earns.
+	if (unlikely(awaited))
+		act_on_file(settle_scripts(file, place, generation), generation, file, 0);
+	return decide_open(file, place, generation, start);
+}
+
+// Nearly every open is of an unprotected file in a cached directory, and ends in the first half of this.
+SEC("lsm/file_open")
+int file_open(u64 *context)
+{
+	struct counters *own = own_counters();
+	struct file *file = (void *)context[0];
+	u64 start = 0, moves, generation, place;
+	struct dentry *dentry;
+
+	if (!own)
+		return 0;
+	if (unlikely(next_sample(own) < WARM_SAMPLE_BELOW))
+		start = bpf_ktime_get_ns();
+	generation = active_generation();
+	moves = READ_ONCE(state.moves);
+	barrier();
+	dentry = file->f_path.dentry;
+	place = cache_get(address_of(dentry->d_parent->d_inode), generation);
+	// If no directory moved meanwhile, the entry was also right while that directory was the file's
+	// parent.
+	if (likely((place & (PLACE_VALID | PLACE_COVERED | PLACE_RULED_CHILD)) == PLACE_VALID &&
+		   READ_ONCE(state.moves) == moves && !READ_ONCE(state.detours) &&
+		   (!overlays_borrow_dentries() ||
+		    address_of(file->f_inode) == address_of(dentry->d_inode)))) {
+		__sync_fetch_and_add(&own->lookups[0], 1);
+		if (unlikely(start))
+			record_latency(start, false);
+		return 0;
+	}
+
+	if (!(place & PLACE_VALID)) {
+		if (unlikely(is_canary(address_of(file))))
+			return errno_if(true, CANARY_ERRNO);
+		if (!start && (u32)own->sampler < COLD_SAMPLE_BELOW)
+			start = bpf_ktime_get_ns();
+	}
+	return errno_if(guard_open(address_of(file), generation, start), EACCES);
+}
+
+// The canary for a policy that has no use for file_open: the sensor asks for its own I/O priority.
+SEC("lsm/task_getioprio")
+int canary(u64 *context)
+{
+	return errno_if(is_sensor(bpf_get_current_task()), CANARY_ERRNO);
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Following processes through fork, exec, a change of user and exit.
+#pragma once
+
+#include "hook.h"
+#include "identity.h"
+#include "join.h"
+
+// Gives a task an entry like its source's, or none. Returns false if there is no room.
+static __always_inline bool copy_process(u64 task, u64 source)
+{
+	struct process *process = process_of(source), copy;
+
+	if (!process) {
+		// In case the entry of an earlier task at this address is still there.
+		if (bpf_map_lookup_elem(&processes, &task))
+			bpf_map_delete_elem(&processes, &task);
+		return true;
+	}
+	copy = *process;
+	// Only the interpreter itself can earn its script's grants.
+	copy.flags &= ~PROCESS_AWAITS;
+	if (!bpf_map_update_elem(&processes, &task, &copy, BPF_ANY))
+		return true;
+	COUNT(failures[FAILED_PROCESS_TABLE_FULL]);
+	return false;
+}
+
+SEC("lsm/task_alloc")
+int task_forks(u64 *context)
+{
+	if (context[1] & CLONE_THREAD)
+		return 0;
+	return errno_if(!copy_process(ARGUMENT(0), bpf_get_current_task()), EAGAIN);
+}
+
+SEC("lsm/task_free")
+int task_freed(u64 *context)
+{
+	u64 task = ARGUMENT(0);
+	struct process *process = bpf_map_lookup_elem(&processes, &task);
+
+	if (process) {
+		stop_awaiting_script(process);
+		bpf_map_delete_elem(&processes, &task);
+	}
+	return 0;
+}
+
+// A thread that execs becomes its group's leader, so it takes the leader's entry along.
+SEC("lsm/bprm_creds_for_exec")
+int exec_starts(u64 *context)
+{
+	u64 task = bpf_get_current_task();
+
+	return errno_if(task != leader_of(task) && !copy_process(task, task), EAGAIN);
+}
+
+// The process has one thread, so its entry can be rewritten. Returns false if there is no room.
+__noinline bool become(const struct process *next)
+{
+	u64 task = bpf_get_current_task();
+	struct process *process = process_of(task);
+
+	if (!next)
+		return false;
+	if (process) {
+		stop_awaiting_script(process);
+		process->flags &= PROCESS_ISOLATED;
+		if (!next->memberships[0] && !process->flags && !bpf_map_delete_elem(&processes, &task))
+			return true;
+	} else if (!next->memberships[0] || !(process = track(task))) {
+		return !next->memberships[0];
+	}
+	__builtin_memcpy(process->memberships, next->memberships, sizeof(next->memberships));
+	if (next->flags & PROCESS_AWAITS)
+		start_awaiting_script(process);
+	return true;
+}
+
+// The new program's strings are on its own stack, where nothing else can reach them yet.
+__noinline int find_strings(struct launch *launch, u64 binary)
+{
+	u64 args = skip_strings(PEEK(linux_binprm, binary, p), 1);
+
+	if (!launch)
+		return 0;
+	launch->args = args;
+	launch->env =
+		args == UNREADABLE_TEXT ? args : skip_strings(args, PEEK(linux_binprm, binary, argc) - 1);
+	launch->env_end = PEEK(linux_binprm, binary, exec);
+	return 0;
+}
+
+static __always_inline void identify_at_exec(struct launch *launch, u64 binary)
+{
+	if (!launch->generation)
+		return;
+	identify(launch);
+	// Most execs match nothing, and their strings are never read.
+	if (launch->needs_text && !launch->args) {
+		find_strings(launch, binary);
+		identify(launch);
+	}
+}
+
+// Returns a verdict on the loader's variables or on withheld grants, and leaves the variable in the launch.
+__noinline u64 judge_launch(struct launch *launch, u64 binary)
+{
+	u64 verdict, variable = 0;
+
+	if (!launch || !launch->generation)
+		return 0;
+	verdict = judge(NODE_HARDEN_LOADER_ENV, OP_RUN, launch->generation);
+	if (verdict && !launch->loader_allowed) {
+		find_strings(launch, binary);
+		variable = find_variable(launch->env, launch->env_end, VARIABLE_OF_LOADER, 0,
+					 launch->generation);
+	}
+	if (!variable)
+		return launch->withheld ? withheld_verdict(launch->withheld, launch->withheld_reason) : 0;
+	launch->variable = variable - launch->env;
+	// It is too late to refuse.
+	if (outcome_of(verdict) == OUTCOME_REFUSED)
+		return pack_verdict(OUTCOME_REFUSED, NODE_HARDEN_LOADER_ENV, OP_RUN, ACTION_KILL,
+				    REASON_VARIABLE);
+	return because(verdict, REASON_VARIABLE);
+}
+
+// What launch_program takes, and in the same room, the address of the variable that its verdict is about.
+struct exec {
+	union {
+		u64 staged;
+		u64 variable;
+	};
+	u64 staged_places;
+	u64 active;
+};
+
+__noinline u64 launch_program(u64 binary, struct exec *exec, u64 active_places)
+{
+	struct launch launch = {.occasion = AT_EXEC};
+	u64 verdict;
+
+	if (!exec)
+		return 0;
+	launch.task = bpf_get_current_task();
+	launch.uid = uid_of(launch.task);
+	if (PEEK(linux_binprm, binary, unsafe) & LSM_UNSAFE_SHARE)
+		launch.hazard = REASON_SHARED_DIRECTORIES;
+	launch.generation = exec->staged;
+	launch.places = exec->staged_places;
+	identify_at_exec(&launch, binary);
+
+	launch.generation = exec->active;
+	launch.places = active_places;
+	launch.withheld = 0;
+	launch.loader_allowed = false;
+	identify_at_exec(&launch, binary);
+	verdict = judge_launch(&launch, binary);
+	exec->variable = launch.env + launch.variable;
+	// A process that should be confined, and cannot be, must not run.
+	if ((!become(&launch.process) && launch.confined) || launch.unconfinable)
+		bpf_send_signal(SIGKILL);
+	return verdict;
+}
+
+__noinline bool report_launch(u64 verdict, u64 generation, u64 variable)
+{
+	return act_on_file(verdict, generation, executable_of(bpf_get_current_task()), variable);
+}
+
+// The first point at which the new program's arguments can be read, and can no longer be changed.
+SEC("lsm/bprm_committed_creds")
+int exec_commits(u64 *context)
+{
+	u64 task = bpf_get_current_task(), verdict;
+	struct exec exec;
+
+	// In this order, a policy that is published in between is in one of the two.
+	exec.staged = READ_ONCE(state.staged);
+	exec.active = active_generation();
+	exec.staged_places = locate_task(task, exec.staged);
+	verdict = launch_program(ARGUMENT(0), &exec, locate_task(task, exec.active));
+	if (unlikely(verdict))
+		report_launch(verdict, exec.active, exec.variable);
+	return 0;
+}
+
+SEC("lsm/task_fix_setuid")
+int user_changes(u64 *context)
+{
+	struct launch launch = {.task = bpf_get_current_task(), .occasion = AT_USER_CHANGE};
+
+	launch.uid = PEEK(cred, ARGUMENT(0), uid.val);
+	if (launch.uid == uid_of(launch.task))
+		return 0;
+	if ((launch.generation = READ_ONCE(state.staged)))
+		identify(&launch);
+	if ((launch.generation = active_generation()))
+		identify(&launch);
+	join_all(launch.task, &launch.process);
+	return errno_if(launch.confined && !process_of(launch.task), EAGAIN);
+}

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The kernel's structs, cut down to the fields in use. CO-RE finds their real offsets at load time.
+#pragma once
+
+typedef unsigned char __u8, u8;
+typedef unsigned short __u16, u16, __be16;
+typedef unsigned int __u32, u32, __be32, __wsum;
+typedef unsigned long long __u64, u64;
+typedef short __s16;
+typedef int __s32;
+typedef long long __s64, s64;
+
+#include <stdbool.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+
+#define EPERM 1
+#define EAGAIN 11
+#define EACCES 13
+#define SIGKILL 9
+
+#define O_ACCMODE 03
+#define O_TRUNC 01000
+#define OPEN_FOR_EXEC 0x20
+#define FMODE_CREATED 0x100000
+
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
+#define S_IFCHR 0020000
+
+#define PROC_SUPER_MAGIC 0x9fa0
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define BPF_FS_MAGIC 0xcafe4a11
+
+#define PROT_WRITE 0x2
+#define PROT_EXEC 0x4
+#define MAP_SHARED 0x1
+#define VM_SHARED 0x8
+
+#define CLONE_THREAD 0x10000
+#define PF_FORKNOEXEC 0x40
+#define PTRACE_MODE_ATTACH 0x2
+#define LSM_UNSAFE_SHARE 0x1
+
+#define AF_UNSPEC 0
+#define AF_INET 2
+#define AF_INET6 10
+#define AF_PACKET 17
+#define SOCK_STREAM 1
+#define SOCK_RAW 3
+#define MSG_FASTOPEN 0x20000000
+
+#define BPF_MAP_TYPE_HASH 1
+#define BPF_MAP_TYPE_ARRAY 2
+#define BPF_MAP_TYPE_PERCPU_ARRAY 6
+#define BPF_MAP_TYPE_LRU_HASH 9
+#define BPF_MAP_TYPE_LPM_TRIE 11
+#define BPF_MAP_TYPE_ARRAY_OF_MAPS 12
+#define BPF_MAP_TYPE_RINGBUF 27
+#define BPF_F_NO_PREALLOC (1 << 0)
+#define BPF_F_MMAPABLE (1 << 10)
+#define BPF_F_INNER_MAP (1 << 12)
+#define BPF_ANY 0
+#define BPF_NOEXIST 1
+#define BPF_RB_AVAIL_DATA 0
+
+struct bpf_dynptr {
+	u64 opaque[2];
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	u32 val;
+} kuid_t;
+
+struct seqcount {
+	u32 sequence;
+};
+
+struct seqcount_spinlock {
+	struct seqcount seqcount;
+};
+
+struct qstr {
+	u32 len;
+	u64 hash_len;
+	const u8 *name;
+};
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
+struct super_block {
+	u32 s_dev;
+	unsigned long s_magic;
+	struct dentry *s_root;
+};
+
+struct fsverity_info {
+	u8 file_digest[64];
+};
+
+struct inode {
+	u16 i_mode;
+	u32 i_nlink;
+	u32 i_rdev;
+	unsigned long i_ino;
+	struct super_block *i_sb;
+	struct hlist_head i_dentry;
+	struct fsverity_info *i_verity_info;
+};
+
+struct dentry {
+	struct seqcount_spinlock d_seq;
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+	struct super_block *d_sb;
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+typedef struct {
+	long unused;
+} file_ref_t;
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	u32 f_flags;
+	u32 f_mode;
+	void *private_data;
+	file_ref_t f_ref;
+};
+
+struct backing_file {
+	struct path user_path;
+};
+
+struct filename {
+	const char *name;
+};
+
+struct nameidata {
+	struct filename *name;
+};
+
+struct user_namespace {
+	int level;
+};
+
+struct mnt_namespace {
+	struct user_namespace *user_ns;
+};
+
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+
+struct cred {
+	kuid_t uid;
+	struct user_namespace *user_ns;
+};
+
+struct fs_struct {
+	struct path pwd;
+};
+
+struct mm_struct {
+	struct file *exe_file;
+	unsigned long arg_start;
+	unsigned long arg_end;
+	unsigned long env_start;
+	unsigned long env_end;
+};
+
+struct vm_area_struct {
+	unsigned long vm_flags;
+	struct file *vm_file;
+	struct anon_vma *anon_vma;
+};
+
+struct seccomp_filter {
+	struct seccomp_filter *prev;
+	struct notification *notif;
+};
+
+struct seccomp {
+	struct seccomp_filter *filter;
+};
+
+struct kernfs_node {
+	const char *name;
+	u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct task_struct {
+	u32 flags;
+	u32 ptrace;
+	int tgid;
+	unsigned in_execve : 1;
+	u64 start_boottime;
+	u64 self_exec_id;
+	struct task_struct *group_leader;
+	struct task_struct *real_parent;
+	const struct cred *real_cred;
+	const struct cred *cred;
+	struct mm_struct *mm;
+	struct fs_struct *fs;
+	struct nsproxy *nsproxy;
+	struct nameidata *nameidata;
+	struct css_set *cgroups;
+	struct seccomp seccomp;
+};
+
+struct linux_binprm {
+	struct file *file;
+	unsigned long p;
+	unsigned long exec;
+	int argc;
+	int unsafe;
+};
+
+struct in6_addr {
+	u8 unused[16];
+};
+
+struct sock_common {
+	struct in6_addr skc_v6_rcv_saddr;
+	u16 skc_family;
+	u32 skc_rcv_saddr;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+};
+
+struct socket {
+	short type;
+	struct sock *sk;
+};
+
+struct msghdr {
+	void *msg_name;
+	int msg_namelen;
+	u32 msg_flags;
+};
+
+struct bpf_map {
+	char name[16];
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop

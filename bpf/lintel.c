@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Lintel's kernel side, as one object. The sensor loads only the programs that a policy needs.
+
+#include "adopt.h"
+#include "hooks_cache.h"
+#include "hooks_exec.h"
+#include "hooks_lock.h"
+#include "hooks_net.h"
+#include "hooks_open.h"
+#include "hooks_task.h"
+#include "hooks_trace.h"
+#include "hooks_write.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// Puts the shared types in the object's BTF, where bpf2go finds them.
+struct shared_types {
+	struct trie_key trie_key;
+	struct chunk_key chunk_key;
+	struct match match;
+	struct piece_key piece_key;
+	struct node node;
+	struct program program;
+	struct survey survey;
+	struct event event;
+	enum limit limit;
+	enum generation_bit generation_bit;
+	enum link link;
+	enum program_link program_link;
+	enum string_match string_match;
+	enum variable_class variable_class;
+	enum device_key device_key;
+	enum place place;
+	enum set set;
+	enum operation operation;
+	enum action action;
+	enum node_flag node_flag;
+	enum fixed_node fixed_node;
+	enum port_range port_range;
+	enum program_flag program_flag;
+	enum membership membership;
+	enum process_flag process_flag;
+	enum survey_state survey_state;
+	enum cache_hash cache_hash;
+	enum detour detour;
+	enum ledger_limit ledger_limit;
+	enum lookup_bit lookup_bit;
+	enum invalidation invalidation;
+	enum failure failure;
+	enum omission omission;
+	enum fold fold;
+	enum event_kind event_kind;
+	enum reason reason;
+	enum section section;
+} *shared_types SEC(".data.types");

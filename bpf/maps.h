@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Every map. The sensor gives each a name that starts with "lintel", which lock_key relies on.
+#pragma once
+
+#include "ledger.h"
+#include "read.h"
+
+#define MAP(kind, key_type, value_type, entries, flags)                                                      \
+	__uint(type, BPF_MAP_TYPE_##kind);                                                                   \
+	__type(key, key_type);                                                                               \
+	__type(value, value_type);                                                                           \
+	__uint(max_entries, entries);                                                                        \
+	__uint(map_flags, flags)
+
+// A policy's tables are built afresh and never change. Each has two slots, so that the next policy
+// can be put in place beside the one in force. Writing to the third is how the sensor waits for running
+// programs.
+#define POLICY_TABLE(name, kind, key_type, value_type, flags)                                                \
+	struct {                                                                                             \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                    \
+		__type(key, u32);                                                                            \
+		__uint(max_entries, 3);                                                                      \
+		__array(                                                                                     \
+			values, struct {                                                                     \
+				__uint(type, BPF_MAP_TYPE_##kind);                                           \
+				__uint(key_size, sizeof(key_type));                                          \
+				__uint(value_size, sizeof(value_type));                                      \
+				__uint(max_entries, 1);                                                      \
+				__uint(map_flags, flags);                                                    \
+			});                                                                                  \
+	} name SEC(".maps")
+
+POLICY_TABLE(trie, LPM_TRIE, struct trie_key, struct match, BPF_F_NO_PREALLOC);
+POLICY_TABLE(chunks, HASH, struct chunk_key, u32, 0);
+POLICY_TABLE(pieces, HASH, struct piece_key, u32, 0);
+POLICY_TABLE(nodes, ARRAY, u32, struct node, BPF_F_INNER_MAP);
+POLICY_TABLE(programs, ARRAY, u32, struct program, BPF_F_INNER_MAP);
+POLICY_TABLE(words, ARRAY, u32, u64, BPF_F_INNER_MAP);
+// The sensor's own description of the policy, for the next run. No program reads it.
+POLICY_TABLE(manifest, ARRAY, u32, u8[MANIFEST_PAGE_BYTES], BPF_F_INNER_MAP);
+
+volatile const u32 cache_entries;
+
+struct state state SEC(".data.state");
+
+struct {
+	MAP(ARRAY, u32, struct cache_entry, 1, BPF_F_MMAPABLE);
+} cache SEC(".maps");
+
+// Keyed by the thread group's leader. It is preallocated, because task storage can fail under preemption.
+// An entry is changed in place: a replaced one is reused at once, under the feet of its readers.
+struct {
+	MAP(HASH, u64, struct process, MAX_PROCESSES, 0);
+} processes SEC(".maps");
+
+struct {
+	MAP(HASH, u64, struct adoption, MAX_PROCESSES, BPF_F_NO_PREALLOC);
+} adoptions SEC(".maps");
+
+// When each source of events is next due one.
+struct {
+	MAP(LRU_HASH, u64, u64, 8192, 0);
+} sources SEC(".maps");
+
+// The ledger's maps.
+
+struct ledger ledger SEC(".data.ledger");
+
+struct {
+	MAP(PERCPU_ARRAY, u32, struct counters, 1, 0);
+} counters SEC(".maps");
+
+struct {
+	MAP(HASH, u64, struct tally, MAX_TALLIES, BPF_F_NO_PREALLOC);
+} tallies SEC(".maps");
+
+struct {
+	MAP(HASH, u32, struct filesystem, MAX_FILESYSTEMS, 0);
+} filesystems SEC(".maps");
+
+struct {
+	MAP(LRU_HASH, struct handover_key, u8, 1024, 0);
+} handover SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RING_BYTES);
+} events SEC(".maps");
+
+static __always_inline void *table_lookup(void *table, u64 generation, const void *key)
+{
+	u32 slot = generation / GENERATION_SLOT & 1;
+	void *inner = bpf_map_lookup_elem(table, &slot);
+
+	return inner ? bpf_map_lookup_elem(inner, key) : NULL;
+}
+
+static __always_inline struct node *node_at(u64 generation, u32 index)
+{
+	return table_lookup(&nodes, generation, &index);
+}
+
+static __always_inline u64 word_at(u64 generation, u32 index)
+{
+	u64 *word = table_lookup(&words, generation, &index);
+
+	return word ? *word : 0;
+}
+
+static __always_inline u32 policy_flags(u64 generation)
+{
+	struct node *policy = node_at(generation, NODE_POLICY);
+
+	return policy ? policy->flags : 0;
+}

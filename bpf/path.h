@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Finding a directory's place from its path, which starts at its filesystem's root.
+//
+// The path is never held whole: one chunk at a time is gathered on the stack, where a preempting task
+// cannot overwrite it. A first pass measures the path, so that the second knows where each name belongs.
+// Both hash every dentry's sequence count, and equal hashes mean that no rename came between them.
+#pragma once
+
+#include "stats.h"
+#include "trie.h"
+
+// Later chunks are gathered from the nearest bookmark, not from the bottom, which keeps the cost linear.
+#define BOOKMARKS 8
+#define BOOKMARK_BYTES 512
+
+struct walk {
+	struct trie_key key;
+	// The verifier cannot see that a name stops at the chunk's end, and wants a chunk's room behind it.
+	// The rest of this struct is that room.
+	u64 bottom;
+	u64 at;
+	u64 generation;
+	u64 hash;
+	u32 length;
+	u32 end;
+	u32 chunk_start;
+	bool unreadable;
+	bool finished;
+	u16 bookmark_ends[BOOKMARKS];
+	u64 bookmarks[BOOKMARKS];
+};
+
+_Static_assert(sizeof(struct walk) >= sizeof(struct trie_key) + CHUNK_BYTES, "no room behind the chunk");
+
+// A rename came between, so ask again.
+#define PLACE_TORN 0
+// An odd epoch keeps a place out of the cache.
+#define PLACE_UNCACHEABLE (1ULL << PLACE_EPOCH_SHIFT)
+
+static __always_inline u32 node_of(u64 place)
+{
+	return (place & PLACE_MASK) >> PLACE_NODE_SHIFT;
+}
+
+static __always_inline u64 beneath(u64 place)
+{
+	return place & ~(u64)(PLACE_EXACT | PLACE_BRANCH | PLACE_RULED_CHILD);
+}
+
+static __always_inline u64 epoch_slot(const struct filesystem *filesystem)
+{
+	return below(filesystem->id % (EPOCH_SLOTS - 1) + 1, EPOCH_SLOTS);
+}
+
+static __always_inline struct filesystem *filesystem_of(u64 dentry)
+{
+	u32 device = LOAD(super_block, LOAD(dentry, dentry, d_sb), s_dev);
+
+	return bpf_map_lookup_elem(&filesystems, &device);
+}
+
+static long measure_name(u32 round, struct walk *walk)
+{
+	u64 dentry = walk->at;
+	u64 sequence = LOAD(dentry, dentry, d_seq.seqcount.sequence);
+	u64 parent = LOAD(dentry, dentry, d_parent);
+
+	// Another CPU is renaming it, and cannot be preempted until it is done.
+	if (unlikely(sequence & 1))
+		return ROUND_NEXT;
+	if (parent == dentry)
+		return ROUND_LAST;
+	walk->length += LOAD(dentry, dentry, d_name.len) + 1;
+	walk->hash = mix(walk->hash, dentry + (sequence << 32), walk->generation);
+	walk->at = parent;
+	return ROUND_NEXT;
+}
+
+static __always_inline void measure(struct walk *walk)
+{
+	walk->at = walk->bottom;
+	walk->length = 0;
+	walk->hash = 0;
+	bpf_loop(MAX_ROUNDS, measure_name, walk, 0);
+}
+
+static __always_inline long start_next_chunk(struct walk *walk)
+{
+	u64 bookmark;
+
+	// A short remainder cannot be a chunk.
+	if (walk->length - walk->chunk_start < CHUNK_BYTES || !follow_chunk(&walk->key, walk->generation)) {
+		walk->finished = true;
+		return ROUND_LAST;
+	}
+	walk->chunk_start += CHUNK_BYTES;
+	bookmark = walk->chunk_start / BOOKMARK_BYTES;
+	walk->at = walk->bottom;
+	walk->end = walk->length;
+	barrier_var(bookmark);
+	if (bookmark < BOOKMARKS && walk->bookmark_ends[bookmark]) {
+		walk->at = walk->bookmarks[bookmark];
+		walk->end = walk->bookmark_ends[bookmark];
+	}
+	return ROUND_NEXT;
+}
+
+// Copies the part of a name, and of the slash after it, that falls in the chunk. start is relative to the
+// chunk.
+static __always_inline void copy_name(struct walk *walk, u64 name, s64 start, s64 slash)
+{
+	u64 from = start < 0 ? 0 : start;
+	u64 size = (slash < CHUNK_BYTES ? slash : CHUNK_BYTES) - from;
+
+	barrier_var(from);
+	barrier_var(size);
+	if (from >= CHUNK_BYTES || size > CHUNK_BYTES)
+		return;
+	if (bpf_probe_read_kernel(walk->key.text + from, size, (void *)name + from - start))
+		walk->unreadable = true;
+	barrier_var(slash);
+	if ((u64)slash < CHUNK_BYTES)
+		walk->key.text[slash] = '/';
+}
+
+static long gather_name(u32 round, struct walk *walk)
+{
+	u64 dentry = walk->at, bookmark;
+	s64 end = walk->end, start;
+
+	if (end <= walk->chunk_start)
+		return start_next_chunk(walk);
+	start = end - LOAD(dentry, dentry, d_name.len) - 1;
+	if (start < 0)
+		return ROUND_LAST;
+	if (start < walk->chunk_start + CHUNK_BYTES)
+		copy_name(walk, LOAD(dentry, dentry, d_name.name), start - walk->chunk_start,
+			  end - 1 - walk->chunk_start);
+	walk->at = LOAD(dentry, dentry, d_parent);
+	walk->end = start;
+	if (walk->chunk_start)
+		return ROUND_NEXT;
+
+	walk->hash = mix(walk->hash, dentry + (LOAD(dentry, dentry, d_seq.seqcount.sequence) << 32),
+			 walk->generation);
+	bookmark = (u64)end / BOOKMARK_BYTES - 1;
+	barrier_var(bookmark);
+	if (bookmark < BOOKMARKS) {
+		walk->bookmarks[bookmark] = dentry;
+		walk->bookmark_ends[bookmark] = end;
+	}
+	return ROUND_NEXT;
+}
+
+// The place of a file that could be anywhere on its filesystem.
+__noinline u64 undecided_place(u64 dentry, u64 generation, u32 failure)
+{
+	struct filesystem *filesystem = filesystem_of(dentry);
+	struct piece_key key = {};
+	u32 *root;
+
+	if (!filesystem)
+		return PLACE_VALID | PLACE_UNCACHEABLE;
+	// The piece table has a filesystem's root under the link 0.
+	__builtin_memcpy(key.text, &filesystem->id, sizeof(filesystem->id));
+	root = table_lookup(&pieces, generation, &key);
+	if (!root)
+		return PLACE_VALID | PLACE_UNCACHEABLE;
+	COUNT(failures[below(failure, REASON_ROOM)]);
+	return beneath(*root) | PLACE_COVERED | PLACE_UNDECIDED | PLACE_UNCACHEABLE;
+}
+
+// Returns a place with its epoch, PLACE_TORN, or an enum failure above PLACE_UNDECIDED with no PLACE_VALID.
+__noinline u64 resolve_path(u64 directory, u64 generation)
+{
+	struct filesystem *filesystem = filesystem_of(directory);
+	struct match *match;
+	u64 stamp, measured, slot;
+
+	if (!filesystem)
+		return PLACE_VALID;
+	// The epoch is read before the walk, so that a move during the walk outdates the answer.
+	slot = epoch_slot(filesystem);
+	stamp = (u64)(READ_ONCE(state.epochs[slot]) | filesystem->uncacheable) << PLACE_EPOCH_SHIFT |
+		slot << PLACE_SLOT_SHIFT;
+
+	struct walk walk = {.key.link = filesystem->id, .bottom = directory, .generation = generation};
+
+	measure(&walk);
+	if (walk.at != LOAD(super_block, LOAD(dentry, walk.bottom, d_sb), s_root))
+		return PLACE_UNDECIDED | FAILED_DISCONNECTED << PLACE_NODE_SHIFT;
+	measured = walk.hash;
+	walk.hash = 0;
+	walk.at = walk.bottom;
+	walk.end = walk.length;
+	bpf_loop(MAX_ROUNDS, gather_name, &walk, 0);
+	if (walk.chunk_start)
+		measure(&walk);
+	if (walk.hash != measured || !walk.finished)
+		return PLACE_TORN;
+	if (walk.unreadable)
+		return PLACE_UNDECIDED | FAILED_UNREADABLE << PLACE_NODE_SHIFT;
+
+	match = longest_match(&walk.key, walk.length - walk.chunk_start, walk.generation);
+	if (!match)
+		return stamp | PLACE_VALID;
+	return stamp | (match->length == walk.length ? match->value : beneath(match->value));
+}
+
+// The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.
+__noinline u64 child_place(u64 parent_place, u64 dentry, u64 generation)
+{
+	u64 name = LOAD(dentry, dentry, d_name.name);
+	u64 left = LOAD(dentry, dentry, d_name.len);
+	u32 link = node_of(parent_place);
+
+	// Enough pieces for the longest name that a policy can hold.
+	for (int i = 0; i <= 255 / PIECE_BYTES; i++) {
+		struct piece_key key = {.link = link};
+		u64 size = left;
+		u32 *value;
+
+		barrier_var(size);
+		if (size > PIECE_BYTES)
+			size = PIECE_BYTES;
+		if (bpf_probe_read_kernel(key.text, size, (void *)name))
+			return PLACE_TORN;
+		value = table_lookup(&pieces, generation, &key);
+		if (!value)
+			break;
+		if (left < PIECE_BYTES)
+			return (parent_place & ~(u64)PLACE_MASK) | *value;
+		link = *value;
+		name += PIECE_BYTES;
+		left -= PIECE_BYTES;
+	}
+	return beneath(parent_place);
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Reading kernel memory.
+//
+// Shared code is in global functions, which the verifier checks once however often they are called.
+// Before Linux 6.8 those cannot take kernel pointers, so kernel objects travel as plain addresses.
+#pragma once
+
+#include "kernel.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define READ_ONCE(value) (*(volatile typeof(value) *)&(value))
+#define WRITE_ONCE(value, next) (*(volatile typeof(value) *)&(value) = (next))
+
+// The most rounds that bpf_loop allows.
+#define MAX_ROUNDS (1 << 23)
+
+enum round {
+	ROUND_NEXT,
+	ROUND_LAST,
+};
+
+// Converting to little-endian is free, and makes the verifier see a number where there was a pointer.
+#define address_of(pointer)                                                                                  \
+	({                                                                                                   \
+		u64 address_ = (u64)(pointer);                                                               \
+		asm volatile("%0 = le64 %0" : "+r"(address_));                                               \
+		address_;                                                                                    \
+	})
+
+// Shows the verifier a bound that the compiler would drop as known. count is a power of two.
+static __always_inline u64 below(u64 index, u64 count)
+{
+	barrier_var(index);
+	return index & (count - 1);
+}
+
+// PEEK reads one field through a helper call. A failed read gives 0.
+#define PEEK(type, address, field)                                                                           \
+	({                                                                                                   \
+		u64 value_ = 0;                                                                              \
+		bpf_probe_read_kernel(&value_, sizeof(((struct type *)0)->field),                            \
+				      &((struct type *)(address))->field);                                   \
+		value_;                                                                                      \
+	})
+
+#define PEEK_BIT(type, address, field) BPF_CORE_READ_BITFIELD_PROBED((struct type *)(address), field)
+
+extern void *bpf_rdonly_cast(const void *object, u32 type_id) __ksym __weak;
+
+// LOAD is PEEK for hot code: from Linux 6.2 it is a plain load.
+#define LOAD(type, address, field)                                                                           \
+	({                                                                                                   \
+		u64 object_ = (address), loaded_;                                                            \
+		if (bpf_rdonly_cast) {                                                                       \
+			struct type *typed_ =                                                                \
+				bpf_rdonly_cast((void *)object_, bpf_core_type_id_kernel(struct type));      \
+			loaded_ = address_of(typed_->field);                                                 \
+		} else {                                                                                     \
+			loaded_ = PEEK(type, object_, field);                                                \
+		}                                                                                            \
+		barrier();                                                                                   \
+		loaded_;                                                                                     \
+	})
+
+// The barrier keeps the compiler from computing the result, whose range the verifier must know.
+static __always_inline int errno_if(bool refused, int code)
+{
+	if (likely(!refused))
+		return 0;
+	barrier();
+	return -code;
+}
+
+static __always_inline u64 mix(u64 hash, u64 value, u64 odd_secret)
+{
+	hash = (hash ^ value) * odd_secret;
+	return hash ^ hash >> 32;
+}
+
+static __always_inline u32 file_type(u64 inode)
+{
+	return LOAD(inode, inode, i_mode) & S_IFMT;
+}
+
+static __always_inline u64 cgroup_of(u64 task)
+{
+	return PEEK(css_set, PEEK(task_struct, task, cgroups), dfl_cgrp);
+}
+
+// The root's parent is 0.
+static __always_inline u64 cgroup_parent(u64 cgroup)
+{
+	u64 parent = PEEK(cgroup, cgroup, self.parent);
+
+	return parent ? PEEK(cgroup_subsys_state, parent, cgroup) : 0;
+}
+
+__noinline u64 executable_of(u64 task)
+{
+	return PEEK(mm_struct, PEEK(task_struct, task, mm), exe_file);
+}
+
+// The length of a file or cgroup name, with its NUL.
+__noinline u32 name_size(u64 name)
+{
+	char piece[32];
+	u32 size = 1;
+
+	for (int i = 0; i < 9; i++) {
+		long read = bpf_probe_read_kernel_str(piece, sizeof(piece), (void *)name + size - 1);
+
+		if (read <= 0)
+			break;
+		size += read - 1;
+		if (read < sizeof(piece))
+			break;
+	}
+	return size;
+}

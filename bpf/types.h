@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the kernel side and the sensor share about a policy. The Go types are generated from these.
+#pragma once
+
+#include "kernel.h"
+
+enum limit {
+	CHUNK_BYTES = 128,
+	PIECE_BYTES = 28,
+	// The longest path, argument list or variable that a policy can hold, in chunks.
+	MAX_CHUNKS = 33,
+	MAX_NODES = 1 << 18,
+	MAX_MEMBERSHIPS = 10,
+	MAX_PROCESSES = 1 << 15,
+	PROGRAM_SLOTS = 1 << 12,
+	EPOCH_SLOTS = 256,
+	MANIFEST_PAGE_BYTES = 4096,
+	// EDOTDOT, which no other refusal can be mistaken for.
+	CANARY_ERRNO = 73,
+};
+
+// A generation is a random odd number that stands for one published policy.
+enum generation_bit {
+	GENERATION_SLOT = 1 << 1,
+};
+
+// The tries and the piece table start from a link: a filesystem's id, or one of these.
+enum link {
+	LINK_FIRST_FREE = 0x40000000,
+	LINK_VARIABLES = 0x7ffffffd,
+	LINK_DEVICES = 0x7ffffffe,
+	LINK_CGROUPS = 0x7fffffff,
+	LINK_IPV4 = 0x7fffff80,
+	LINK_IPV6 = 0x7fffffc0,
+};
+
+// A program's strings hang from links at these distances from its first.
+enum program_link {
+	STRINGS_ARGS,
+	STRINGS_ENV,
+	STRINGS_SCRIPT,
+	STRINGS_UNIT_START,
+	STRINGS_UNIT_END,
+	STRINGS_COUNT,
+};
+
+struct trie_key {
+	u32 bits;
+	u32 link;
+	u8 text[CHUNK_BYTES];
+};
+
+// The tail of a trie_key, so that one buffer serves both lookups.
+struct chunk_key {
+	u32 link;
+	u8 text[CHUNK_BYTES];
+};
+
+struct match {
+	u32 value;
+	// Of the whole text, chunks included.
+	u32 length;
+};
+
+enum string_match {
+	STRING_WHOLE = 1,
+	STRING_START = 2,
+};
+
+enum variable_class {
+	VARIABLE_LOADS_CODE = 1 << 0,
+	VARIABLE_OF_LOADER = 1 << 1,
+};
+
+// Full pieces of a name lead to a link, and its zero-padded rest leads to a place.
+struct piece_key {
+	u32 link;
+	u8 text[PIECE_BYTES];
+};
+
+enum device_key {
+	DEVICE_ANY_MINOR = 0xfffff,
+};
+
+// A place is where a file stands in the policy's tree: these flags, then the deepest node on its path.
+enum place {
+	PLACE_VALID = 1 << 0,
+	// A rule or a program's trust covers it.
+	PLACE_COVERED = 1 << 1,
+	// It is the node itself, not something beneath it.
+	PLACE_EXACT = 1 << 2,
+	// There are nodes beneath it.
+	PLACE_BRANCH = 1 << 3,
+	// One of its children is covered differently.
+	PLACE_RULED_CHILD = 1 << 4,
+	// It could be anywhere on its filesystem, whose root the node is.
+	PLACE_UNDECIDED = 1 << 5,
+	PLACE_NODE_SHIFT = 6,
+	PLACE_MASK = (1 << 24) - 1,
+	// A cache entry adds the epoch's slot and value above the place.
+	PLACE_SLOT_SHIFT = 24,
+	PLACE_EPOCH_SHIFT = 32,
+};
+
+// A set of programs is the index of a bitmap in the words table, or one of these.
+enum set {
+	SET_NOBODY,
+	SET_EVERYONE,
+};
+
+enum operation {
+	OP_READ,
+	OP_WRITE,
+	OP_RUN,
+	OP_CONNECT,
+	OP_USE,
+	OP_TRACE,
+	OP_MAP,
+	OP_BPF,
+	OP_SIGNAL,
+	// Operations come in groups of this many, and a node or a tally holds one group.
+	OP_GROUP = 3,
+};
+
+enum action {
+	ACTION_AUDIT,
+	ACTION_DENY,
+	ACTION_ISOLATE,
+	ACTION_KILL,
+	ACTION_QUIET,
+	ACTION_COUNT,
+};
+
+enum node_flag {
+	// An overlay's copy of a covered path.
+	NODE_MIRROR = 1 << 0,
+	// Where an overlay prepares directories before it moves them into its upper layer.
+	NODE_STAGING = 1 << 1,
+	// A program's executable that the policy before did not know.
+	NODE_FRESH = 1 << 2,
+	// These describe the whole policy, and are set on NODE_POLICY.
+	POLICY_USES_CGROUPS = 1 << 3,
+	POLICY_CONFINES_NETWORK = 1 << 4,
+	POLICY_LOGS_OPENS = 1 << 5,
+	POLICY_LOGS_EXECS = 1 << 6,
+};
+
+// Nodes with a fixed index. One whose rule is 0 is turned off.
+enum fixed_node {
+	// Its programs are those that need no executable.
+	NODE_POLICY,
+	NODE_HARDEN_PTRACE,
+	NODE_HARDEN_FILELESS_EXEC,
+	NODE_HARDEN_ANONYMOUS_EXEC,
+	NODE_HARDEN_LOADER_ENV,
+	NODE_HARDEN_BPF,
+	NODE_ISOLATION,
+	NODE_LOCK,
+	NODE_FIXED_COUNT,
+};
+
+// A node is a rule as it applies at one place. A filesystem's nodes are in depth-first order.
+struct node {
+	u64 rule;
+	u32 may[OP_GROUP];
+	u32 quiet;
+	// One past the last node beneath this one.
+	u32 end;
+	// A second node that must agree to a write, or 0.
+	u32 warden;
+	// The index of a list in the words table: its length, then the slots of the programs whose executable
+	// this is.
+	u32 programs;
+	u32 script_of;
+	u32 cwd_of;
+	u32 heir_of;
+	u32 runnable_by;
+	u8 action;
+	u8 flags;
+};
+
+// A network's match gives the index and number of its port ranges in the words table, in rising order.
+// A range is its last port, its node, and the set of confined programs that may reach it.
+enum port_range {
+	RANGE_NODE_SHIFT = 16,
+	RANGE_SET_SHIFT = 36,
+};
+
+enum program_flag {
+	PROGRAM_GRANTED = 1 << 0,
+	PROGRAM_HAS_EXE = 1 << 1,
+	PROGRAM_HAS_SCRIPT = 1 << 2,
+	PROGRAM_HAS_ARGS = 1 << 3,
+	PROGRAM_HAS_CWD = 1 << 4,
+	PROGRAM_HAS_VERITY = 1 << 5,
+	PROGRAM_HAS_USER = 1 << 6,
+	PROGRAM_HAS_UNIT = 1 << 7,
+	PROGRAM_HAS_CONTAINER = 1 << 8,
+	PROGRAM_HAS_HEIRS = 1 << 9,
+	PROGRAM_ALL_INHERIT = 1 << 10,
+	PROGRAM_IGNORES_ENV = 1 << 11,
+	PROGRAM_LOGS_OPENS = 1 << 12,
+	PROGRAM_LOGS_EXECS = 1 << 13,
+	// The policy before did not have it, so running processes may be it.
+	PROGRAM_FRESH = 1 << 14,
+	// It has a confinement that is more than an audit.
+	PROGRAM_REFUSES = 1 << 15,
+};
+
+struct program {
+	// The slot in the low bits, and above them a serial number that tells apart the slot's users.
+	u32 id;
+	u32 flags;
+	u32 uid;
+	u32 strings;
+	// The nodes that stand for its confinements and for its guard against tracing, or 0.
+	u32 only_runs;
+	u32 only_connects;
+	u32 untraceable;
+	u16 unit_least_length;
+	u16 unit_end_length;
+	u64 verity[4];
+};
+
+// A membership ties a process to a program: the program's id, and these flags. Any membership confines.
+enum membership {
+	MEMBER_ID_MASK = (1 << 28) - 1,
+	// The process matched the program at its last exec.
+	MEMBER_IS = 1 << 28,
+	MEMBER_HOLDS = 1 << 29,
+	// It can hand the grants to an heir.
+	MEMBER_PASSES = 1 << 30,
+	// It gets the grants when it opens the program's script.
+	MEMBER_AWAITS = 1U << 31,
+};
+
+enum process_flag {
+	PROCESS_ISOLATED = 1 << 0,
+	PROCESS_ON_TRUST = 1 << 1,
+	PROCESS_AWAITS = 1 << 2,
+};
+
+// The next version reads these when it takes over, so fields may only be added at the end.
+struct process {
+	u32 flags;
+	// A 0 ends the list.
+	u32 memberships[MAX_MEMBERSHIPS];
+};
+
+// What the sensor knows of a running process that the kernel side cannot read for itself.
+struct adoption {
+	u64 stamp;
+	// Where copies of its arguments and environment are in the sensor's memory, or 0.
+	u64 args;
+	u64 env;
+	u64 env_end;
+	struct process inherited;
+};
+
+enum survey_state {
+	SURVEY_SETTLED,
+	SURVEY_CHANGED,
+	SURVEY_NEEDS_TEXT,
+	SURVEY_BUSY,
+};
+
+struct survey {
+	u64 task;
+	// Changes with each exec.
+	u64 stamp;
+	u32 pid;
+	u32 state;
+};
+
+enum cache_hash {
+	CACHE_HASH = 0x9e3779b97f4a7c15,
+};
+
+struct cache_entry {
+	// The directory's inode address plus place times generation: a torn or outdated entry matches no key.
+	u64 check;
+	u64 place;
+};
+
+// Reasons for every open to take a longer way.
+enum detour {
+	DETOUR_DEVICES = 1 << 0,
+	DETOUR_LOG = 1 << 1,
+	DETOUR_LOCK = 1 << 2,
+	// Added once for each process that has yet to open its script.
+	DETOUR_SCRIPT = 1 << 8,
+};
+
+struct state {
+	// First, for the next version to read. 0 enforces nothing.
+	u64 active;
+	// While a policy is being brought in, exec recognises its programs too.
+	u64 staged;
+	u64 detours;
+	// Counts the starts and ends of directory moves.
+	u64 moves;
+	u64 install;
+	// The install that this one is taking over from, or 0.
+	u64 predecessor;
+	u64 canary_inode;
+	u32 canary_device;
+	u32 records_arguments;
+	// Odd while a directory is moving. Slot 0 is for filesystems with no rules, and stays 0.
+	u32 epochs[EPOCH_SLOTS];
+};

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Judging an operation by the nodes that cover it.
+#pragma once
+
+#include "path.h"
+#include "task.h"
+
+// A verdict is 0 for an allowed operation, and otherwise fits a register.
+union verdict {
+	u64 packed;
+	struct {
+		// The node, or for withheld grants the program's id.
+		u32 subject;
+		u8 operation;
+		u8 action;
+		u8 reason;
+		u8 outcome;
+	};
+};
+
+enum outcome {
+	OUTCOME_ACCESSED = 1,
+	OUTCOME_WITHHELD,
+	OUTCOME_AUDITED,
+	OUTCOME_REFUSED,
+};
+
+static __always_inline u64 pack_verdict(u64 outcome, u64 subject, u64 operation, u64 action, u64 reason)
+{
+	return outcome << 56 | reason << 48 | action << 40 | operation << 32 | subject;
+}
+
+static __always_inline u64 access_verdict(u32 operation)
+{
+	return pack_verdict(OUTCOME_ACCESSED, 0, operation, 0, REASON_NONE);
+}
+
+static __always_inline u64 withheld_verdict(u32 program_id, u32 reason)
+{
+	return pack_verdict(OUTCOME_WITHHELD, program_id, OP_RUN, 0, reason);
+}
+
+static __always_inline u32 outcome_of(u64 verdict)
+{
+	return verdict >> 56;
+}
+
+static __always_inline u64 because(u64 verdict, u64 reason)
+{
+	return verdict ? verdict | reason << 48 : 0;
+}
+
+// A refusal outweighs an audit. Between equals the first stands.
+static __always_inline u64 graver(u64 first, u64 second)
+{
+	return outcome_of(second) > outcome_of(first) ? second : first;
+}
+
+static __always_inline u64 breach(const struct node *node, u32 index, u32 operation, u32 action)
+{
+	return pack_verdict(node->action == ACTION_AUDIT ? OUTCOME_AUDITED : OUTCOME_REFUSED, index,
+			    operation, action, REASON_NONE);
+}
+
+// Judges an operation by one node's rule, on the grants of a task.
+__noinline u64 judge_task(u64 task, u32 index, u32 operation, u64 generation)
+{
+	struct node *node = node_at(generation, index);
+	u64 right = operation % OP_GROUP;
+
+	barrier_var(right);
+	if (!node || !node->rule || right >= OP_GROUP ||
+	    likely(task_is_in(task, node->may[right], MEMBER_HOLDS, generation)))
+		return 0;
+	if (operation == OP_READ && (u32)bpf_get_current_pid_tgid() == ledger.compiler_thread &&
+	    is_sensor(task))
+		return 0;
+	// An overlay acts on its layers with borrowed credentials, after the same rule saw the outer
+	// operation.
+	if (node->flags & NODE_MIRROR && node->action == ACTION_AUDIT &&
+	    PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred))
+		return 0;
+	if (task_is_in(task, node->quiet, MEMBER_IS | MEMBER_HOLDS, generation))
+		return breach(node, index, operation, ACTION_QUIET);
+	return breach(node, index, operation, node->action);
+}
+
+static __always_inline u64 judge(u32 index, u32 operation, u64 generation)
+{
+	return judge_task(bpf_get_current_task(), index, operation, generation);
+}
+
+static __always_inline u64 judge_file_node(u32 index, u32 operation, u64 generation)
+{
+	u64 verdict = judge(index, operation, generation);
+	struct node *node;
+
+	if (operation == OP_WRITE && (node = node_at(generation, index)) && node->warden)
+		return graver(verdict, judge(node->warden, OP_WRITE, generation));
+	return verdict;
+}
+
+struct sweep {
+	u64 generation;
+	u64 verdict;
+	u32 first;
+	u32 operation;
+};
+
+static long judge_next_node(u32 round, struct sweep *sweep)
+{
+	sweep->verdict = graver(sweep->verdict,
+				judge_file_node(sweep->first + round, sweep->operation, sweep->generation));
+	return outcome_of(sweep->verdict) == OUTCOME_REFUSED ? ROUND_LAST : ROUND_NEXT;
+}
+
+// Judges an operation by a node and by every node beneath it.
+__noinline u64 judge_tree(u32 index, u32 operation, u64 generation)
+{
+	struct sweep sweep = {.generation = generation, .first = index, .operation = operation};
+	struct node *node = node_at(generation, index);
+
+	if (node)
+		bpf_loop(node->end - index, judge_next_node, &sweep, 0);
+	return sweep.verdict;
+}
+
+static __always_inline u64 judge_place(u32 place, u32 operation, u64 generation)
+{
+	union verdict verdict;
+
+	if (!(place & PLACE_COVERED))
+		return 0;
+	if (likely(!(place & PLACE_UNDECIDED)))
+		return judge_file_node(node_of(place), operation, generation);
+	verdict.packed = because(judge_tree(node_of(place), operation, generation), REASON_UNDECIDED);
+	// Nobody is killed or cut off on a suspicion.
+	if (verdict.action == ACTION_KILL || verdict.action == ACTION_ISOLATE)
+		verdict.action = ACTION_DENY;
+	return verdict.packed;
+}
+
+__noinline u64 judge_confinement(u32 membership, u32 allowed, u32 operation, u64 generation)
+{
+	struct program *program = program_of(membership, generation);
+	struct node *node;
+	u32 index;
+
+	if (!program || !(index = operation == OP_RUN ? program->only_runs : program->only_connects))
+		return 0;
+	if (set_has(allowed, slot_of(membership), generation) ||
+	    !binds(program, membership, bpf_get_current_task()))
+		return 0;
+	node = node_at(generation, index);
+	return node ? breach(node, index, operation, node->action) : 0;
+}
+
+// Judges a run or a connection by every program that confines the current process.
+// allowed is the set of programs whose confinement permits it.
+__noinline u64 judge_confinements(u32 allowed, u32 operation, u64 generation)
+{
+	struct process *process = process_of(bpf_get_current_task());
+	u64 verdict = 0;
+
+	for (int i = 0; process && i < MAX_MEMBERSHIPS; i++) {
+		u32 membership = READ_ONCE(process->memberships[i]);
+
+		if (!membership)
+			break;
+		verdict = graver(verdict, judge_confinement(membership, allowed, operation, generation));
+	}
+	return verdict;
+}
