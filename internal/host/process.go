@@ -1,0 +1,102 @@
+package host
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/policy"
+)
+
+const initialUserNamespace = "user:[4026531837]"
+
+// Process reads the facts of a live process. A seccomp listener does not show in /proc, and is left unset.
+func Process(pid int) (policy.Process, error) {
+	process, err := readProcess(pid)
+	if err != nil {
+		return policy.Process{}, fmt.Errorf("read process %d: %w", pid, err)
+	}
+	return process, nil
+}
+
+func readProcess(pid int) (process policy.Process, err error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return process, err
+	}
+	dir := fmt.Sprintf("/proc/%d/", pid)
+	if process.Executable, err = os.Readlink(dir + "exe"); err != nil {
+		return process, err
+	}
+	process.Executable = strings.TrimSuffix(process.Executable, " (deleted)")
+	if process.Cwd, err = proc.Cwd(); err != nil {
+		return process, err
+	}
+	if process.Args, err = proc.CmdLine(); err != nil {
+		return process, err
+	}
+	if process.Env, err = proc.Environ(); err != nil {
+		return process, err
+	}
+	status, err := proc.NewStatus()
+	if err != nil {
+		return process, err
+	}
+	process.UID = uint32(status.UIDs[0])
+	if text, err := os.ReadFile(dir + "status"); err == nil {
+		process.Traced = !strings.Contains(string(text), "\nTracerPid:\t0\n")
+	}
+	if namespace, err := os.Readlink(dir + "ns/user"); err == nil {
+		process.UserNamespace = namespace != initialUserNamespace
+	}
+	groups, _ := proc.Cgroups()
+	for _, group := range groups {
+		if group.HierarchyID == 0 {
+			process.Unit, process.ContainerID = unitOf(group.Path), ContainerID(group.Path)
+		}
+	}
+	process.Verity = verityDigest(dir + "exe")
+	return process, nil
+}
+
+// unitOf returns the topmost cgroup that is no slice.
+func unitOf(cgroup string) string {
+	for name := range strings.SplitSeq(cgroup, "/") {
+		if name != "" && !strings.HasSuffix(name, ".slice") {
+			return name
+		}
+	}
+	return ""
+}
+
+// Runtimes name a container's cgroup by its id, alone or as RUNTIME-ID.scope.
+var containerCgroup = regexp.MustCompile(`/(?:(?:cri-containerd|crio|docker|libpod|nerdctl)[-:]|[^/]*:cri-containerd:)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
+
+// ContainerID returns the id of the outermost container in a cgroup's path, or "".
+func ContainerID(cgroup string) string {
+	if match := containerCgroup.FindStringSubmatch(cgroup); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+func verityDigest(path string) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	// A struct fsverity_digest: the algorithm, the size, and room for the digest.
+	var answer [4 + 32]byte
+	binary.NativeEndian.PutUint16(answer[2:], 32)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, file.Fd(), unix.FS_IOC_MEASURE_VERITY, uintptr(unsafe.Pointer(&answer))); errno != 0 {
+		return nil
+	}
+	return answer[4:]
+}

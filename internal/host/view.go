@@ -1,0 +1,145 @@
+// Package host reads the real host for the policy compiler: its files, mounts and processes.
+package host
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/policy"
+)
+
+type view struct {
+	root      string
+	mountinfo string
+}
+
+// New returns the host's file tree, which this process sees at root.
+// With any root but "/", the mounts are those of process 1.
+func New(root string) policy.View {
+	root = strings.TrimRight(root, "/")
+	if root == "" {
+		return view{mountinfo: "/proc/self/mountinfo"}
+	}
+	return view{root: root, mountinfo: "/proc/1/mountinfo"}
+}
+
+// OfProcess returns the file tree that a process sees, for as long as it lives.
+func OfProcess(pid int) (policy.View, error) {
+	dir := "/proc/" + strconv.Itoa(pid)
+	if _, err := os.Stat(dir + "/root/"); err != nil {
+		return nil, fmt.Errorf("reach the files of process %d: %w", pid, err)
+	}
+	return view{root: dir + "/root", mountinfo: dir + "/mountinfo"}, nil
+}
+
+func (v view) Mounts() ([]policy.Mount, error) {
+	file, err := os.Open(v.mountinfo)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	infos, err := mountinfo.GetMountsFromReader(file, nil)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", v.mountinfo, err)
+	}
+	mounts := make([]policy.Mount, len(infos))
+	for i, info := range infos {
+		mounts[i] = policy.Mount{
+			ID: info.ID, Parent: info.Parent, Type: info.FSType, Root: info.Root, Point: info.Mountpoint,
+			Device: policy.Device{Major: uint32(info.Major), Minor: uint32(info.Minor)},
+		}
+		if info.FSType == "overlay" {
+			mounts[i].UpperDir, mounts[i].WorkDir = option(info.VFSOptions, "upperdir"), option(info.VFSOptions, "workdir")
+		}
+	}
+	return mounts, nil
+}
+
+// option returns a mount option's value, in which the kernel has written awkward bytes in octal.
+func option(options, name string) string {
+	for item := range strings.SplitSeq(options, ",") {
+		value, found := strings.CutPrefix(item, name+"=")
+		if !found {
+			continue
+		}
+		var plain []byte
+		for ; value != ""; value = value[1:] {
+			if code, err := strconv.ParseUint(value[1:min(4, len(value))], 8, 8); value[0] == '\\' && len(value) > 3 && err == nil {
+				plain, value = append(plain, byte(code)), value[3:]
+			} else {
+				plain = append(plain, value[0])
+			}
+		}
+		return string(plain)
+	}
+	return ""
+}
+
+// reach returns a name for the path that the kernel will take: with root in front it may be too long for one.
+func (v view) reach(path string) (name string, release func()) {
+	if name = v.root + path; len(name) < unix.PathMax {
+		return name, func() {}
+	}
+	cut := strings.LastIndexByte(name[:unix.PathMax], '/')
+	dir, err := unix.Open(name[:cut], unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return name[:cut] + "/.", func() {}
+	}
+	return "/proc/self/fd/" + strconv.Itoa(dir) + name[cut:], func() { _ = unix.Close(dir) }
+}
+
+func (v view) Lstat(path string) (policy.FileInfo, error) {
+	name, release := v.reach(path)
+	defer release()
+	info, err := os.Lstat(name)
+	if err != nil {
+		return policy.FileInfo{}, err
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return policy.FileInfo{
+		Mode: info.Mode(), UID: stat.Uid, GID: stat.Gid, Inode: stat.Ino, Changed: stat.Ctim.Nano(),
+		Device: policy.Device{Major: unix.Major(stat.Rdev), Minor: unix.Minor(stat.Rdev)},
+	}, nil
+}
+
+func (v view) ReadLink(path string) (string, error) {
+	name, release := v.reach(path)
+	defer release()
+	return os.Readlink(name)
+}
+
+// open does not wait for a FIFO that was swapped in, nor follow a symlink.
+func (v view) open(path string, flags int) (*os.File, error) {
+	name, release := v.reach(path)
+	defer release()
+	return os.OpenFile(name, flags|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY, 0)
+}
+
+func (v view) ReadDir(path string) ([]string, error) {
+	dir, err := v.open(path, unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
+func (v view) ReadStart(path string, limit int) ([]byte, error) {
+	file, err := v.open(path, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrInvalid}
+	}
+	return io.ReadAll(io.LimitReader(file, int64(limit)))
+}

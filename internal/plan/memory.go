@@ -1,0 +1,80 @@
+package plan
+
+import "slices"
+
+// Memory is what earlier compiles of one policy found. It keeps a change to the host from changing
+// what the policy means. It is stored with the pinned state, so its fields may only be added to.
+type Memory struct {
+	// Scopes is keyed by container id, and by "" for the host.
+	Scopes map[string]*Scope
+}
+
+// Scope is the memory of one file tree.
+type Scope struct {
+	// Mounts are those there were when the policy's owner loaded it.
+	Mounts []Mount
+	// Covers and Identities are keyed by the policy's path.
+	Covers     map[string][]Binding
+	Identities map[string][]Binding
+}
+
+// Mount is a mount as it was first seen. Its device is zero once its filesystem is gone.
+type Mount struct {
+	ID     int
+	Parent int
+	Device Device
+	Anchor Anchor
+}
+
+// Binding ties a path, with its symlinks and wildcards resolved, to a location.
+type Binding struct {
+	Real     string
+	Location Location
+	Anchor   Anchor
+	Kind     BindingKind
+	// Uncacheable describes the location's filesystem.
+	Uncacheable bool
+	// Outbid is set when another rule has the location.
+	Outbid bool
+	// Shebang is the rest of the first line of a file that starts with "#!".
+	Shebang string
+}
+
+// BindingKind says how a path came to a location.
+type BindingKind int
+
+// The kinds of binding.
+const (
+	// Direct is the file that the path leads to.
+	Direct BindingKind = iota
+	// Mounted is a filesystem that is mounted beneath the path, or hidden under it.
+	Mounted
+	// Mirror is the copy in an overlay's upper directory.
+	Mirror
+	// Staging is that overlay's work directory.
+	Staging
+	// Link is a symlink that was followed on the way.
+	Link
+)
+
+// Without returns the memory less the filesystems that are gone, whose device numbers may now mean others.
+func (m *Memory) Without(gone func(Device) bool) *Memory {
+	prune := func(all map[string][]Binding) map[string][]Binding {
+		kept := make(map[string][]Binding, len(all))
+		for path, bindings := range all {
+			kept[path] = slices.DeleteFunc(slices.Clone(bindings), func(b Binding) bool { return gone(b.Location.Device) })
+		}
+		return kept
+	}
+	next := &Memory{Scopes: make(map[string]*Scope, len(m.Scopes))}
+	for id, scope := range m.Scopes {
+		mounts := slices.Clone(scope.Mounts)
+		for i := range mounts {
+			if gone(mounts[i].Device) {
+				mounts[i].Device = Device{}
+			}
+		}
+		next.Scopes[id] = &Scope{Mounts: mounts, Covers: prune(scope.Covers), Identities: prune(scope.Identities)}
+	}
+	return next
+}

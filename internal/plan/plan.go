@@ -1,0 +1,165 @@
+// Package plan describes a policy after it has been compiled against a host: every path is a location
+// on a filesystem, and every name is a number. The reference evaluator and the kernel's tables both start from it.
+package plan
+
+import "net/netip"
+
+// Plan is a compiled policy. Programs are referred to by their index in Programs.
+type Plan struct {
+	Digest   string
+	Programs []*Program
+	// Rules holds every rule that can be violated, the built-in ones too.
+	Rules []*Rule
+
+	Marks       map[Location]*Mark
+	Filesystems map[Device]*Filesystem
+	// Networks is in order of precedence among entries that are equally specific.
+	Networks []Network
+	Devices  map[DeviceNode]*Rule
+	// Containers maps a container's cgroup to the programs whose selector picks it.
+	Containers map[uint64][]int
+
+	// Harden is keyed by the switch's name.
+	Harden    map[string]*Rule
+	Isolation *Rule
+	Lock      *Rule
+	LogOpens  bool
+	LogExecs  bool
+
+	// Memory is what a recompile of the same policy starts from.
+	Memory *Memory
+	// StillMounted reports whether the mounts that the plan was made from are still there.
+	StillMounted func() bool
+}
+
+// Device is a device number.
+type Device struct {
+	Major uint32
+	Minor uint32
+}
+
+// Kernel returns the number in the kernel's own encoding.
+func (d Device) Kernel() uint32 { return d.Major<<20 | d.Minor }
+
+// DeviceOf decodes a number of the kernel's.
+func DeviceOf(number uint32) Device { return Device{Major: number >> 20, Minor: number & AnyMinor} }
+
+// Location names a file by its filesystem and its path from that filesystem's root.
+type Location struct {
+	Device Device
+	Path   string
+}
+
+// Filesystem is a filesystem that the plan has marks on.
+type Filesystem struct {
+	// Uncacheable is set where directories can move without this kernel's knowing.
+	Uncacheable bool
+	Anchors     []Anchor
+}
+
+// Anchor says where a directory of a filesystem is mounted, for showing paths as people know them.
+type Anchor struct {
+	Root  string
+	Point string
+}
+
+// Mark is what the policy says about one location.
+type Mark struct {
+	// Rule covers the location and all beneath it, up to the next mark with a rule.
+	Rule *Rule
+	// Mirror is set when Rule is there as an overlay's copy of a covered path.
+	Mirror bool
+	// Warden must agree to any write at or beneath the location, whatever rule covers it.
+	Warden       *Rule
+	WardenMirror bool
+	// Staging is set on an overlay's work directory.
+	Staging bool
+
+	// These apply to the location alone.
+	ExeOf    []int
+	ScriptOf []int
+	CwdOf    []int
+	// These also apply beneath it.
+	HeirOf     []int
+	RunnableBy []int
+}
+
+// Set is a set of programs.
+type Set struct {
+	Everyone bool
+	Programs []int
+}
+
+// Rule is a rule of the policy, or a built-in one. Actions and operations have the policy package's names.
+type Rule struct {
+	Name   string
+	Action string
+	// May holds who may do each operation that the rule is about. It leaves other operations alone.
+	May   map[string]Set
+	Quiet Set
+	// RestrictsRun is set when some who may read may not run.
+	RestrictsRun bool
+	// Rank orders wardens: of two that cover a location, the higher stands.
+	Rank int
+}
+
+// Text is a byte string that must match whole, or only at the start.
+type Text struct {
+	Bytes string
+	Whole bool
+}
+
+// Matches reports whether the text accepts these bytes.
+func (t Text) Matches(bytes string) bool {
+	return bytes == t.Bytes || !t.Whole && len(bytes) > len(t.Bytes) && bytes[:len(t.Bytes)] == t.Bytes
+}
+
+// Program is a way of recognising processes. An updater has a second one, for the right to update.
+type Program struct {
+	Name string
+	// Key is equal for two programs that recognise the same processes, in any policy.
+	Key string
+
+	HasExe       bool
+	HasCwd       bool
+	HasContainer bool
+	// Args lists the accepted arguments after the first, each ending in a NUL. It is nil when any will do.
+	Args []Text
+	// Scripts lists the names by which the interpreter is given the script.
+	Scripts []string
+	// Env lists the code-loading variables that it may have, as NAME=value and a NUL.
+	Env        []Text
+	IgnoresEnv bool
+	Verity     []byte
+	UID        *uint32
+	Unit       string
+
+	HasHeirs   bool
+	AllInherit bool
+	Granted    bool
+
+	OnlyRuns     *Rule
+	OnlyConnects *Rule
+	// Untraceable keeps other processes from borrowing its grants.
+	Untraceable *Rule
+	LogOpens    bool
+	LogExecs    bool
+}
+
+// Network is a range of peers that a rule covers or, with no rule, that a confined program may reach.
+type Network struct {
+	Prefix    netip.Prefix
+	FirstPort uint16
+	LastPort  uint16
+	Rule      *Rule
+	Program   int
+}
+
+// AnyMinor stands for every minor number of a major.
+const AnyMinor = 1<<20 - 1
+
+// DeviceNode is a character or block device.
+type DeviceNode struct {
+	Block  bool
+	Device Device
+}

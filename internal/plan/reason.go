@@ -1,0 +1,16 @@
+package plan
+
+// Why a process gets none of its program's grants. The evaluator and the sensor's records use the same words.
+const (
+	ReasonTraced            = "it started under a tracer"
+	ReasonSeccompListener   = "it started under a seccomp listener"
+	ReasonUserNamespace     = "it started in a user namespace"
+	ReasonSharedDirectories = "it shares its working directory with another process"
+	ReasonUnreadable        = "its arguments or environment could not be read"
+	ReasonVerity            = "its file does not have the fs-verity digest"
+	ReasonOtherScript       = "its script's path led to another file"
+	ReasonNoRoom            = "it matches too many programs"
+)
+
+// ReasonVariable names the variable that cost a process its grants.
+func ReasonVariable(name string) string { return "it started with " + name + " set" }

@@ -1,0 +1,203 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// CompileOptions holds the settings that change what a policy does.
+type CompileOptions struct {
+	// Audit makes a dry run: every action becomes Audit.
+	Audit bool
+	// Force accepts a policy that would stop ordinary programs from starting, or the sensor from working.
+	Force bool
+	// LogOpens and LogExecs ask for access events from the whole host.
+	LogOpens bool
+	LogExecs bool
+	// Self is the sensor's executable on the host, or "" if it has none there.
+	Self string
+	// Needs and NeedsWrite are host paths that the sensor must be able to read and to write.
+	Needs      []string
+	NeedsWrite []string
+	// Lock, if not nil, protects the sensor from root. Only Self may then write these host paths, or Self.
+	Lock []string
+}
+
+// Compiled is a policy that is bound to one host. It is safe for concurrent use.
+type Compiled struct {
+	plan       *plan.Plan
+	host       Host
+	hostMounts *mountTable
+	warnings   []Problem
+	paths      []ResolvedPath
+	rota       *rota
+	// programs holds the source of each of the plan's programs: nil for the sensor itself.
+	programs  []*Program
+	positions map[*plan.Rule]Position
+}
+
+// ResolvedPath is one file or directory that a path in the policy stands for on the host.
+type ResolvedPath struct {
+	Path Path
+	Real string
+	// Rule is set for a rule's files. Program is set for a program's executable, script, code or heirs.
+	Rule    *Rule
+	Program *Program
+	// Trusted is set when only updaters may change it.
+	Trusted bool
+	Exists  bool
+}
+
+// Warnings lists what compiling found that the policy's owner may not expect.
+func (c *Compiled) Warnings() []Problem { return c.warnings }
+
+// Paths lists what the policy's paths stand for on the host. It leaves out those in containers.
+func (c *Compiled) Paths() []ResolvedPath { return c.paths }
+
+// Stale reports whether a mount, a wildcard's matches or a symlink has changed. It is cheap enough to poll.
+func (c *Compiled) Stale() bool { return c.rota.poll() }
+
+// Plan is for the sensor package. What it returns is no part of this package's API.
+func (c *Compiled) Plan() *plan.Plan { return c.plan }
+
+// Compile binds a policy to a host. Its error is Problems, unless the host cannot be read.
+func Compile(p *Policy, host Host, options CompileOptions) (*Compiled, error) {
+	return Recompile(p, host, options, nil)
+}
+
+// Recompile is for the sensor package. It is Compile for a host that has changed under a policy in force:
+// nothing loses its protection, and a conflict is a warning.
+func Recompile(p *Policy, host Host, options CompileOptions, previous *plan.Memory) (*Compiled, error) {
+	c := &compiler{
+		Compiled: &Compiled{
+			host: host, rota: &rota{}, positions: map[*plan.Rule]Position{},
+			plan: &plan.Plan{
+				Digest: p.Digest, LogOpens: options.LogOpens, LogExecs: options.LogExecs,
+				Marks: map[plan.Location]*plan.Mark{}, Filesystems: map[plan.Device]*plan.Filesystem{},
+				Devices: map[plan.DeviceNode]*plan.Rule{}, Containers: map[uint64][]int{}, Harden: map[string]*plan.Rule{},
+				Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
+			},
+		},
+		policy: p, options: options, previous: previous,
+		indexes: map[*Program]int{}, builtIn: map[[2]string]*plan.Rule{}, scopes: map[string]*scope{}, said: map[Problem]bool{},
+	}
+	var err error
+	if c.hostScope, err = c.newScope(host.Files, nil); err != nil {
+		return nil, fmt.Errorf("read the host's mounts: %w", err)
+	}
+	c.hostMounts = c.hostScope.mounts
+
+	c.definePrograms()
+	c.compileRules()
+	c.compileHardening()
+	c.compileLock()
+	c.bindPrograms()
+	c.settleClaims()
+	if len(c.errors) == 0 && !options.Force {
+		c.checkLockOut()
+	}
+	if len(c.errors) > 0 {
+		return nil, c.errors
+	}
+	c.watchHost()
+	return c.Compiled, nil
+}
+
+type compiler struct {
+	*Compiled
+	policy   *Policy
+	options  CompileOptions
+	previous *plan.Memory
+
+	hostScope *scope
+	// scopes holds those of the containers that a selector has picked.
+	scopes   map[string]*scope
+	matched  int
+	recalled int
+
+	// definitions holds what each of the plan's programs was made from.
+	definitions []*Program
+	users       map[string]string
+	indexes     map[*Program]int
+	updaters    []int
+	sensor      []int
+	// trust holds, for each program with a grant, the action that protects it.
+	trust   map[int]Action
+	builtIn map[[2]string]*plan.Rule
+	claims  []claim
+	named   []namedNetwork
+
+	errors Problems
+	said   map[Problem]bool
+}
+
+func (c *compiler) errorf(at Position, fix, format string, args ...any) {
+	c.errors = c.once(c.errors, Problem{Position: at, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+func (c *compiler) warnf(at Position, fix, format string, args ...any) {
+	c.warnings = c.once(c.warnings, Problem{Position: at, Message: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+func (c *compiler) once(problems []Problem, problem Problem) []Problem {
+	if c.said[problem] {
+		return problems
+	}
+	c.said[problem] = true
+	return append(problems, problem)
+}
+
+// scopesOf returns the file trees in which paths under a selector lie.
+func (c *compiler) scopesOf(selector *Selector, at Position) (scopes []*scope) {
+	if selector == nil {
+		return []*scope{c.hostScope}
+	}
+	for i := range c.host.Containers {
+		container := &c.host.Containers[i]
+		if !selector.Matches(*container) {
+			continue
+		}
+		if c.scopes[container.ID] == nil {
+			s, err := c.newScope(container.Files, container)
+			if err != nil {
+				c.warnf(at, "", "container %.12s is not covered: %v", container.ID, err)
+				continue
+			}
+			c.scopes[container.ID] = s
+		}
+		scopes = append(scopes, c.scopes[container.ID])
+	}
+	return scopes
+}
+
+// mark returns the plan's mark for a binding's location.
+func (c *compiler) mark(binding plan.Binding) *plan.Mark {
+	filesystem := c.plan.Filesystems[binding.Location.Device]
+	if filesystem == nil {
+		filesystem = &plan.Filesystem{Uncacheable: binding.Uncacheable}
+		c.plan.Filesystems[binding.Location.Device] = filesystem
+	}
+	if !slices.Contains(filesystem.Anchors, binding.Anchor) {
+		filesystem.Anchors = append(filesystem.Anchors, binding.Anchor)
+	}
+	if c.plan.Marks[binding.Location] == nil {
+		c.plan.Marks[binding.Location] = &plan.Mark{}
+	}
+	return c.plan.Marks[binding.Location]
+}
+
+func (c *compiler) watchHost() {
+	watches := []*watch{c.hostScope.watch}
+	for _, s := range c.scopes {
+		watches = append(watches, s.watch)
+	}
+	for i, w := range watches {
+		c.rota.add(w, i == 0)
+	}
+	used := c.plan.Filesystems
+	c.plan.StillMounted = func() bool {
+		return !slices.ContainsFunc(watches, func(w *watch) bool { return w.lostMount(used) })
+	}
+}

@@ -1,0 +1,239 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// The names of the built-in rules.
+const (
+	trustedFileRule    = "lintel.trusted_program"
+	trustedProcessRule = "lintel.trusted_process"
+	isolationRule      = "lintel.isolation"
+	lockRule           = "lintel.lock"
+)
+
+type rights map[Operation]plan.Set
+
+func (c *compiler) newRule(name string, at Position, action Action, may rights) *plan.Rule {
+	if c.options.Audit {
+		action = Audit
+	}
+	rule := &plan.Rule{Name: name, Action: string(action), May: make(map[string]plan.Set, len(may))}
+	for operation, set := range may {
+		rule.May[string(operation)] = set
+	}
+	c.plan.Rules = append(c.plan.Rules, rule)
+	c.positions[rule] = at
+	if action == Isolate && c.plan.Isolation == nil {
+		c.plan.Isolation = c.newRule(isolationRule, at, Deny, rights{Connect: {}})
+	}
+	return rule
+}
+
+// protection returns the built-in rule that guards programs whose grants have this action.
+func (c *compiler) protection(name string, action Action, may rights) *plan.Rule {
+	key := [2]string{name, string(action)}
+	if c.builtIn[key] == nil {
+		c.builtIn[key] = c.newRule(name, Position{}, action, may)
+		if action != Audit {
+			c.builtIn[key].Rank = 1
+		}
+	}
+	return c.builtIn[key]
+}
+
+func (c *compiler) set(lists ...Grantees) (set plan.Set) {
+	for _, list := range lists {
+		set.Everyone = set.Everyone || list.Everyone
+		for _, program := range list.Programs {
+			set.Programs = append(set.Programs, c.indexes[program])
+		}
+	}
+	return set
+}
+
+// grant is set for a right: its programs become trusted.
+func (c *compiler) grant(action Action, lists ...Grantees) plan.Set {
+	set := c.set(lists...)
+	c.entrust(action, set.Programs)
+	return set
+}
+
+// entrust protects programs as firmly as their firmest grant is enforced.
+func (c *compiler) entrust(action Action, programs []int) {
+	for _, index := range programs {
+		if action != Audit {
+			c.trust[index] = Deny
+		} else if c.trust[index] == "" {
+			c.trust[index] = Audit
+		}
+	}
+}
+
+func (c *compiler) compileRules() {
+	c.entrust(Audit, c.updaters)
+	for _, source := range c.policy.Rules {
+		c.entrust(source.Action, c.updaters)
+		var rule *plan.Rule
+		switch {
+		case source.Addresses != nil:
+			rule = c.newRule(source.Name, source.Position, source.Action, rights{Connect: c.grant(source.Action, source.Connect)})
+			c.addNetworks(source.Addresses, rule, 0)
+		case source.Devices != nil:
+			rule = c.newRule(source.Name, source.Position, source.Action, rights{Use: c.grant(source.Action, source.Use)})
+			c.addDevices(source.Devices, rule)
+		default:
+			rule = c.newRule(source.Name, source.Position, source.Action, c.fileRights(source))
+			rule.RestrictsRun = source.Run != nil && !source.Run.Everyone
+			c.claimFiles(source, rule)
+		}
+		rule.Quiet = c.set(source.Quiet)
+	}
+	c.settleNetworks()
+}
+
+func (c *compiler) fileRights(source *Rule) rights {
+	read, write := c.grant(source.Action, source.Read, source.Write), c.grant(source.Action, source.Write)
+	if read.Everyone {
+		write.Programs = append(write.Programs, c.updaters...)
+	}
+	run := read
+	if source.Run != nil {
+		run = c.grant(source.Action, *source.Run)
+	}
+	return rights{Read: read, Write: write, Run: run}
+}
+
+var hardenedOperations = map[Switch]Operation{
+	HardenPtrace: Trace, HardenFilelessExec: Run, HardenAnonymousExec: Map, HardenLoaderEnv: Run, HardenBPF: BPF,
+}
+
+func (c *compiler) compileHardening() {
+	for _, source := range c.policy.Harden {
+		c.entrust(source.Action, c.updaters)
+		except, action := c.grant(source.Action, Grantees{Programs: source.Except}), source.Action
+		switch {
+		case source.Switch == HardenBPF:
+			// The next run has to get past the rule that this one leaves behind.
+			except.Programs = append(except.Programs, c.sensorProgram(action)...)
+		case source.Switch == HardenLoaderEnv && action != Audit:
+			action = Kill
+		}
+		c.plan.Harden[string(source.Switch)] = c.newRule("harden."+string(source.Switch), source.Position, action,
+			rights{hardenedOperations[source.Switch]: except})
+	}
+}
+
+func (c *compiler) compileLock() {
+	if c.options.Lock == nil {
+		return
+	}
+	sensor := plan.Set{Programs: c.sensorProgram(Deny)}
+	c.plan.Lock = c.newRule(lockRule, Position{}, Deny, rights{Write: sensor, BPF: sensor, Signal: {}})
+	c.plan.Lock.Rank = 2
+	for _, path := range append([]string{c.options.Self}, c.options.Lock...) {
+		if path != "" {
+			c.guard(c.hostScope, Path{Pattern: path}, c.plan.Lock)
+		}
+	}
+}
+
+// guard makes every write at or beneath a path, and to the symlinks that lead to it, need the warden's consent.
+func (c *compiler) guard(s *scope, p Path, warden *plan.Rule) {
+	for _, binding := range s.cover(p) {
+		mark := c.mark(binding)
+		if binding.Kind == plan.Staging {
+			mark.Staging = true
+		} else if mark.Warden == nil || mark.Warden.Rank < warden.Rank {
+			mark.Warden, mark.WardenMirror = warden, binding.Kind == plan.Mirror
+		}
+	}
+}
+
+// claim is a rule's bid to cover a location.
+type claim struct {
+	rule    *plan.Rule
+	path    Path
+	scope   *scope
+	binding *plan.Binding
+	// late is set when the claim is new since the policy was loaded.
+	late bool
+}
+
+func (c *compiler) claimFiles(source *Rule, rule *plan.Rule) {
+	for _, s := range c.scopesOf(source.Container, source.Position) {
+		for _, p := range source.Files {
+			held := map[plan.Location]bool{}
+			if s.before != nil {
+				for _, binding := range s.before.Covers[p.Pattern] {
+					held[binding.Location] = !binding.Outbid
+				}
+			}
+			for i, binding := range s.cover(p) {
+				switch binding.Kind {
+				case plan.Link:
+				case plan.Staging:
+					c.mark(binding).Staging = true
+				default:
+					late := c.previous != nil && !held[binding.Location]
+					c.claims = append(c.claims, claim{rule: rule, path: p, scope: s, binding: &s.cover(p)[i], late: late})
+				}
+			}
+			c.notePaths(s, ResolvedPath{Path: p, Rule: source})
+		}
+	}
+}
+
+func (c *compiler) notePaths(s *scope, resolved ResolvedPath) {
+	if s.container != nil || resolved.Rule == nil && resolved.Program == nil {
+		return
+	}
+	for _, m := range s.find(resolved.Path) {
+		resolved.Real, resolved.Exists = m.real, m.exists
+		c.paths = append(c.paths, resolved)
+	}
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}
+
+// settleClaims gives each location to one rule. A path that names it beats one that reaches it through a mount,
+// an old claim beats a new one, the host beats a container, and a written path beats a wildcard's match.
+func (c *compiler) settleClaims() {
+	slices.SortStableFunc(c.claims, func(a, b claim) int {
+		if a.binding.Kind != plan.Direct && b.binding.Kind != plan.Direct {
+			return cmp.Compare(len(b.binding.Real), len(a.binding.Real))
+		}
+		return cmp.Or(
+			falseFirst(a.binding.Kind != plan.Direct, b.binding.Kind != plan.Direct),
+			falseFirst(a.late, b.late),
+			falseFirst(a.scope.container != nil, b.scope.container != nil),
+			falseFirst(isWild(a.path), isWild(b.path)))
+	})
+	for _, claim := range c.claims {
+		mark := c.mark(*claim.binding)
+		if mark.Rule == nil {
+			mark.Rule, mark.Mirror = claim.rule, claim.binding.Kind == plan.Mirror
+		}
+		claim.binding.Outbid = mark.Rule != claim.rule
+		if !claim.binding.Outbid || claim.binding.Kind != plan.Direct {
+			continue
+		}
+		report := claim.scope.reject
+		if isWild(claim.path) {
+			report = c.warnf
+		}
+		report(claim.path.Position, "merge the two rules", "rule %q does not cover %q%s, because rule %q (%s) names the same file",
+			claim.rule.Name, claim.binding.Real, claim.scope.describe(), mark.Rule.Name, c.positions[mark.Rule])
+	}
+}

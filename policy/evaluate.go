@@ -1,0 +1,213 @@
+package policy
+
+import (
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"path"
+	"slices"
+
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// Verdict is the reference evaluator's answer. The kernel side is tested against it.
+type Verdict struct {
+	// Allowed is false for any violation. When Action is Audit, the operation goes ahead all the same.
+	Allowed bool
+	Action  Action
+	// Rule is the rule that decided, or "" if none covers the target. Built-in rules have no Position.
+	Rule     string
+	Position Position
+	Reason   string
+
+	refused bool
+}
+
+var uncovered = Verdict{Allowed: true, Reason: "no rule covers it"}
+
+// graver returns the verdict that decides. A refusal outweighs an audit, and between equals the first stands.
+func graver(first, second Verdict) Verdict {
+	if second.refused && !first.refused || first.Allowed && (!second.Allowed || first.Rule == "" && second.Rule != "") {
+		return second
+	}
+	return first
+}
+
+func (c *Compiled) judge(who Identity, rule *plan.Rule, operation Operation) Verdict {
+	if rule == nil {
+		return uncovered
+	}
+	may, concerned := rule.May[string(operation)]
+	if !concerned {
+		return uncovered
+	}
+	verdict := Verdict{Allowed: true, Rule: rule.Name, Position: c.positions[rule]}
+	if may.Everyone {
+		verdict.Reason = fmt.Sprintf("everyone may %s it", operation)
+		return verdict
+	}
+	for _, index := range may.Programs {
+		if who.members[index].holds {
+			verdict.Reason = fmt.Sprintf("%s may %s it", c.plan.Programs[index].Name, operation)
+			return verdict
+		}
+	}
+	verdict.Allowed, verdict.Action, verdict.refused = false, Action(rule.Action), rule.Action != string(Audit)
+	switch rule.Name {
+	case trustedFileRule:
+		verdict.Reason = "it belongs to a program that holds a grant, so only updaters may change it"
+	case lockRule:
+		verdict.Reason = "lock_key keeps it for Lintel alone"
+	default:
+		verdict.Reason = fmt.Sprintf("the process has no grant to %s it", operation)
+	}
+	if rule.Quiet.Everyone || slices.ContainsFunc(rule.Quiet.Programs, func(i int) bool { return who.members[i].is || who.members[i].holds }) {
+		verdict.Action = Quiet
+	}
+	return verdict
+}
+
+// judgeConfinements judges by every program that confines the process. allowed lists those that permit it.
+func (c *Compiled) judgeConfinements(who Identity, operation Operation, allowed []int) Verdict {
+	verdict := uncovered
+	for index, program := range c.plan.Programs {
+		rule := program.OnlyRuns
+		if operation == Connect {
+			rule = program.OnlyConnects
+		}
+		if rule == nil || !who.members[index].bound {
+			continue
+		}
+		own := Verdict{Allowed: true, Rule: rule.Name, Position: c.positions[rule], Reason: "the confinement of " + program.Name + " lists it"}
+		if !slices.Contains(allowed, index) {
+			own = c.judge(who, rule, operation)
+			own.Reason = "the confinement of " + program.Name + " does not list it"
+		}
+		verdict = graver(verdict, own)
+	}
+	return verdict
+}
+
+// freeWalker resolves paths as the kernel would, through every symlink.
+func freeWalker(files View, mounts *mountTable) *walker {
+	return &walker{files: files, mounts: mounts, follows: func(bool) bool { return true }, seen: map[string]sighting{}}
+}
+
+// target is a file as the evaluator knows it.
+type target struct {
+	match
+	files    View
+	location plan.Location
+}
+
+// locate finds a path as the processes of a container, or with no id those of the host, see it.
+func (c *Compiled) locate(containerID, name string) target {
+	files, mounts := c.host.Files, c.hostMounts
+	for _, container := range c.host.Containers {
+		if container.ID != containerID {
+			continue
+		}
+		if list, err := container.Files.Mounts(); err == nil {
+			files, mounts = container.Files, newMountTable(list)
+		}
+	}
+	found := target{match: freeWalker(files, mounts).resolve(name, false)[0], files: files}
+	if top := mounts.top(found.real); top >= 0 && name != "" {
+		found.location = mounts.bind(top, found.real, plan.Direct).Location
+	}
+	return found
+}
+
+// marksOver returns the marks at and above a location, the most specific first.
+func (c *Compiled) marksOver(at plan.Location) (marks []*plan.Mark) {
+	for {
+		if mark := c.plan.Marks[at]; mark != nil {
+			marks = append(marks, mark)
+		}
+		if len(at.Path) <= 1 {
+			return marks
+		}
+		at.Path = path.Dir(at.Path)
+	}
+}
+
+func (c *Compiled) judgeLocation(who Identity, operation Operation, at plan.Location) Verdict {
+	var rule, warden *plan.Rule
+	for _, mark := range c.marksOver(at) {
+		if rule == nil {
+			rule = mark.Rule
+		}
+		if mark.Warden != nil && (warden == nil || mark.Warden.Rank > warden.Rank) {
+			warden = mark.Warden
+		}
+	}
+	if operation != Write {
+		warden = nil
+	}
+	return graver(c.judge(who, rule, operation), c.judge(who, warden, operation))
+}
+
+// DecideFile judges a Read, Write, Run or Use of an absolute path.
+func (c *Compiled) DecideFile(who Identity, operation Operation, path string) Verdict {
+	file := c.locate(who.containerID, path)
+	verdict := c.judgeLocation(who, operation, file.location)
+	if file.info.Mode&fs.ModeDevice != 0 {
+		node := deviceNode(file.info)
+		if c.plan.Devices[node] == nil {
+			node.Device.Minor = plan.AnyMinor
+		}
+		verdict = graver(verdict, c.judge(who, c.plan.Devices[node], Use))
+	}
+	if operation == Run {
+		var allowed []int
+		for _, mark := range c.marksOver(file.location) {
+			allowed = append(allowed, mark.RunnableBy...)
+		}
+		verdict = graver(verdict, c.judgeConfinements(who, Run, allowed))
+	}
+	return verdict
+}
+
+// DecideMove judges a rename, which needs the right to write both names and all that is covered beneath them.
+func (c *Compiled) DecideMove(who Identity, from, to string) Verdict {
+	verdict := uncovered
+	for _, name := range []string{from, to} {
+		end := c.locate(who.containerID, name).location
+		verdict = graver(verdict, c.judgeLocation(who, Write, end))
+		for at := range c.plan.Marks {
+			if at.Device == end.Device && isWithin(at.Path, end.Path) {
+				verdict = graver(verdict, c.judgeLocation(who, Write, at))
+			}
+		}
+	}
+	return verdict
+}
+
+// DecideConnect judges a connection or a datagram. The longest prefix decides, and then the narrowest range of ports.
+func (c *Compiled) DecideConnect(who Identity, peer netip.AddrPort) Verdict {
+	address := peer.Addr().Unmap().WithZone("")
+	switch address {
+	case netip.IPv4Unspecified():
+		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case netip.IPv6Unspecified():
+		address = netip.IPv6Loopback()
+	}
+	var best plan.Network
+	var allowed []int
+	for _, network := range c.plan.Networks {
+		switch {
+		case !network.Prefix.Contains(address) || peer.Port() < network.FirstPort || peer.Port() > network.LastPort:
+		case network.Rule == nil:
+			allowed = append(allowed, network.Program)
+		case best.Rule == nil || network.Prefix.Bits() > best.Prefix.Bits() ||
+			network.Prefix.Bits() == best.Prefix.Bits() && network.LastPort-network.FirstPort < best.LastPort-best.FirstPort:
+			best = network
+		}
+	}
+	return graver(c.judge(who, best.Rule, Connect), c.judgeConfinements(who, Connect, allowed))
+}
+
+// DecideSwitch judges doing what a hardening switch is about.
+func (c *Compiled) DecideSwitch(who Identity, name Switch) Verdict {
+	return c.judge(who, c.plan.Harden[string(name)], hardenedOperations[name])
+}

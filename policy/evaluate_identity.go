@@ -1,0 +1,192 @@
+package policy
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// Process holds the facts of a process as it starts.
+type Process struct {
+	// Executable may be a script, which is then started by its #! line.
+	Executable string
+	// Args starts with argv[0], which is ignored.
+	Args        []string
+	Env         []string
+	Cwd         string
+	UID         uint32
+	Unit        string
+	ContainerID string
+	// Verity is the executable's fs-verity digest.
+	Verity []byte
+
+	Traced          bool
+	SeccompListener bool
+	UserNamespace   bool
+	// Parent is the identity that the process had before this exec, or nil.
+	Parent *Identity
+}
+
+// Identity says which programs a process is. The zero value is a process that the policy does not know.
+// It is good only for the Compiled that made it.
+type Identity struct {
+	// Holds lists the programs whose grants it has, and Bound those that confine it.
+	Holds    []*Program
+	Bound    []*Program
+	Withheld []Withheld
+
+	containerID string
+	members     map[int]membership
+}
+
+// Withheld says why a process that matches a program has none of its grants.
+type Withheld struct {
+	Program *Program
+	Reason  string
+}
+
+type membership struct {
+	is, holds, passes, bound bool
+}
+
+// launch is a process with its paths located.
+type launch struct {
+	Process
+	exe  []*plan.Mark
+	own  plan.Mark
+	cwd  plan.Mark
+	args string
+}
+
+// Identify says which programs a process is, by the rules that the kernel side applies at exec.
+func (c *Compiled) Identify(process Process) Identity {
+	who := Identity{containerID: process.ContainerID, members: map[int]membership{}}
+	l := c.launch(process)
+	for index, program := range c.plan.Programs {
+		if program.UID != nil && *program.UID != process.UID {
+			who.members[index] = membership{bound: process.Parent != nil && process.Parent.members[index].bound}
+		} else {
+			who.members[index] = c.membership(&who, l, index)
+		}
+		source, member := c.programs[index], who.members[index]
+		if source != nil && member.holds && !slices.Contains(who.Holds, source) {
+			who.Holds = append(who.Holds, source)
+		}
+		if member.bound && (program.OnlyRuns != nil || program.OnlyConnects != nil) {
+			who.Bound = append(who.Bound, source)
+		}
+	}
+	return who
+}
+
+func (c *Compiled) launch(process Process) launch {
+	exe := c.locate(process.ContainerID, process.Executable)
+	args := process.Args[min(1, len(process.Args)):]
+	if exe.info.Mode.IsRegular() && exe.exists {
+		if name, options := splitShebang(readShebang(exe.files, exe.real)); name != "" {
+			args = slices.Concat(options, []string{process.Executable}, args)
+			exe, args = c.interpreterOf(process, exe, name, args)
+		}
+	}
+	l := launch{Process: process, exe: c.marksOver(exe.location)}
+	for _, arg := range args {
+		l.args += arg + "\x00"
+	}
+	if mark := c.plan.Marks[exe.location]; mark != nil {
+		l.own = *mark
+	}
+	if mark := c.plan.Marks[c.locate(process.ContainerID, process.Cwd).location]; mark != nil {
+		l.cwd = *mark
+	}
+	return l
+}
+
+// interpreterOf follows a #! line to the program that ends up running the script, through env if need be.
+func (c *Compiled) interpreterOf(process Process, script target, name string, args []string) (target, []string) {
+	words := strings.Fields(strings.TrimPrefix(args[0], "-S"))
+	if !strings.HasSuffix(name, "/env") || len(words) == 0 || args[0] == process.Executable {
+		return c.locate(process.ContainerID, name), args
+	}
+	search := "/usr/local/bin:/usr/bin:/bin"
+	for _, variable := range process.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			search = value
+		}
+	}
+	for dir := range strings.SplitSeq(search, ":") {
+		if found := c.locate(process.ContainerID, dir+"/"+words[0]); found.exists {
+			return found, slices.Concat(words[1:], args[1:])
+		}
+	}
+	return script, args
+}
+
+func (c *Compiled) membership(who *Identity, l launch, index int) (member membership) {
+	program := c.plan.Programs[index]
+	var before membership
+	if l.Parent != nil {
+		before = l.Parent.members[index]
+	}
+	member.is = c.matches(l, index)
+	member.bound = member.is || before.bound
+	inherits := program.HasHeirs && (before.holds || before.passes)
+	if !inherits && (!member.is || !program.HasExe) {
+		member.holds = member.is
+		return member
+	}
+
+	reason := l.hazard(program)
+	if reason == "" && inherits {
+		member.passes = true
+		member.holds = program.AllInherit || slices.ContainsFunc(l.exe, func(m *plan.Mark) bool { return slices.Contains(m.HeirOf, index) })
+	}
+	if reason == "" && member.is && program.Verity != nil && !bytes.Equal(program.Verity, l.Verity) {
+		reason = plan.ReasonVerity
+	}
+	member.holds = member.holds || member.is && (reason == "" || !program.HasExe)
+	withheld := Withheld{Program: c.programs[index], Reason: reason}
+	if reason != "" && !member.holds && program.Granted && withheld.Program != nil && !slices.Contains(who.Withheld, withheld) {
+		who.Withheld = append(who.Withheld, withheld)
+	}
+	return member
+}
+
+func (c *Compiled) matches(l launch, index int) bool {
+	program := c.plan.Programs[index]
+	inContainer := func(container Container) bool {
+		return container.ID == l.ContainerID && slices.Contains(c.plan.Containers[container.Cgroup], index)
+	}
+	return (!program.HasExe || slices.Contains(l.own.ExeOf, index)) &&
+		(!program.HasCwd || slices.Contains(l.cwd.CwdOf, index)) &&
+		(program.Unit == "" || l.Unit != "" && matchesWildcard(program.Unit, l.Unit)) &&
+		(!program.HasContainer || slices.ContainsFunc(c.host.Containers, inContainer)) &&
+		(program.Args == nil || accepts(program.Args, l.args))
+}
+
+func accepts(texts []plan.Text, bytes string) bool {
+	return slices.ContainsFunc(texts, func(text plan.Text) bool { return text.Matches(bytes) })
+}
+
+// hazard returns the way in which another process could steer this one, or "".
+func (l launch) hazard(program *plan.Program) string {
+	switch {
+	case l.Traced:
+		return plan.ReasonTraced
+	case l.UserNamespace:
+		return plan.ReasonUserNamespace
+	case l.SeccompListener:
+		return plan.ReasonSeccompListener
+	case program.IgnoresEnv:
+		return ""
+	}
+	for _, variable := range l.Env {
+		loadsCode := slices.ContainsFunc(plan.CodeVariables, func(start string) bool { return strings.HasPrefix(variable, start) })
+		if loadsCode && !accepts(program.Env, variable+"\x00") {
+			name, _, _ := strings.Cut(variable, "=")
+			return plan.ReasonVariable(name)
+		}
+	}
+	return ""
+}

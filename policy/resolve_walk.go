@@ -1,0 +1,169 @@
+package policy
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+const maxSymlinks = 40
+
+// match is one path that a pattern stands for, with its symlinks resolved as far as they can be trusted.
+type match struct {
+	real   string
+	info   FileInfo
+	exists bool
+	// rootOnly is set while nobody but root could have made any part of the path.
+	rootOnly bool
+	// links are the symlinks that were followed, and unfollowed is one that was not.
+	links      []string
+	unfollowed string
+	// failure is why part of the path could not be looked at.
+	failure error
+}
+
+// walker resolves paths in one file tree, looking at each file once.
+type walker struct {
+	files  View
+	mounts *mountTable
+	// follows says whether to follow a symlink, given whether root alone could have changed it.
+	follows func(rootOnly bool) bool
+	watch   *watch
+	seen    map[string]sighting
+}
+
+type sighting struct {
+	info FileInfo
+	err  error
+}
+
+func (w *walker) lstat(real string) (FileInfo, error) {
+	found, ok := w.seen[real]
+	if !ok {
+		found.info, found.err = w.files.Lstat(real)
+		w.seen[real] = found
+	}
+	return found.info, found.err
+}
+
+// resolve returns what a pattern stands for. What comes after its last wildcard need not exist.
+func (w *walker) resolve(pattern string, wildcards bool) (found []match) {
+	var descend func(at match, rest string)
+	descend = func(at match, rest string) {
+		for rest != "" {
+			var name string
+			name, rest, _ = strings.Cut(rest, "/")
+			if !wildcards || !strings.Contains(name, "*") {
+				at = w.step(at, name)
+				continue
+			}
+			for _, child := range w.list(at, name) {
+				next := w.step(at, child)
+				if rest == "" || !next.exists || next.info.Mode.IsDir() {
+					descend(next, rest)
+				}
+			}
+			return
+		}
+		found = append(found, at)
+	}
+	descend(w.root(), strings.TrimPrefix(pattern, "/"))
+	return found
+}
+
+func (w *walker) root() match {
+	info, err := w.lstat("/")
+	return match{real: "/", info: info, exists: err == nil, rootOnly: info.UID == 0, failure: err}
+}
+
+func (w *walker) list(dir match, pattern string) []string {
+	if !dir.exists || !dir.info.Mode.IsDir() || w.isFUSE(dir.real) {
+		return nil
+	}
+	names := matchingNames(w.files, dir.real, pattern)
+	w.watch.listing(dir.real, pattern, names)
+	return names
+}
+
+func matchingNames(files View, dir, pattern string) []string {
+	// A directory that cannot be listed has no new matches, and the old ones are remembered.
+	names, _ := files.ReadDir(dir)
+	names = slices.DeleteFunc(names, func(name string) bool { return !matchesWildcard(pattern, name) })
+	slices.Sort(names)
+	return names
+}
+
+// isFUSE guards against a server that could lie about who owns a symlink, or never answer.
+func (w *walker) isFUSE(real string) bool {
+	if !w.mounts.hasFUSE {
+		return false
+	}
+	top := w.mounts.top(real)
+	return top >= 0 && isFUSE(w.mounts.mounts[top].Type)
+}
+
+// step goes from a directory to one of its entries, and through it if that is a symlink to follow.
+func (w *walker) step(dir match, name string) match {
+	switch name {
+	case "", ".":
+		return dir
+	case "..":
+		return w.up(dir)
+	}
+	next := dir
+	next.real, next.info, next.exists = strings.TrimSuffix(dir.real, "/")+"/"+name, FileInfo{}, false
+	othersWrite := dir.info.Mode&0o022 != 0
+	next.rootOnly = dir.rootOnly && !othersWrite
+	if !dir.exists || !dir.info.Mode.IsDir() {
+		return next
+	}
+	if w.isFUSE(next.real) {
+		next.rootOnly, next.failure = false, errors.New("it is on a FUSE filesystem, where symlinks and * are not resolved")
+		return next
+	}
+	info, err := w.lstat(next.real)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			next.failure = err
+		}
+		w.watch.entry(dir.real, name, entryMissing)
+		return next
+	}
+	next.info, next.exists = info, true
+	next.rootOnly = dir.rootOnly && info.UID == 0 && (!othersWrite || dir.info.Mode&fs.ModeSticky != 0)
+	if info.Mode&fs.ModeSymlink == 0 {
+		return next
+	}
+	return w.follow(dir, next)
+}
+
+func (w *walker) follow(dir, link match) match {
+	target, err := w.files.ReadLink(link.real)
+	w.watch.entry(dir.real, path.Base(link.real), entryLink+target)
+	if err != nil || len(link.links) >= maxSymlinks || !w.follows(link.rootOnly) {
+		link.unfollowed, link.exists = link.real, false
+		return link
+	}
+	at := dir
+	if path.IsAbs(target) {
+		at = w.root()
+	}
+	at.links = append(slices.Clip(link.links), link.real)
+	at.rootOnly = at.rootOnly && link.rootOnly
+	for name := range strings.SplitSeq(target, "/") {
+		at = w.step(at, name)
+	}
+	return at
+}
+
+func (w *walker) up(dir match) match {
+	dir.real = path.Dir(dir.real)
+	if dir.exists {
+		info, err := w.lstat(dir.real)
+		dir.info, dir.exists = info, err == nil
+	}
+	return dir
+}
