@@ -34,7 +34,7 @@ type Event struct {
 	Action    policy.Action
 	Operation policy.Operation
 
-	// Path is the target of a file, exec or device operation. When PathCut is set, its middle is missing.
+	// Path is the target of a file, exec or device operation. When PathCut is set, its end is missing.
 	Path    string
 	PathCut bool
 	// Peer is the target of a connection.

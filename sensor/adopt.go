@@ -1,0 +1,139 @@
+package sensor
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"github.com/cilium/ebpf/link"
+
+	"github.com/lintel/lintel/internal/bpf"
+)
+
+// maxSurveys bounds the rounds, each of which reaches one more generation of children.
+const maxSurveys = 32
+
+// adoptProcesses identifies the running processes by the staged policy, until a survey finds nothing left to do.
+// From then on, fork and exec keep them right.
+func (s *Sensor) adoptProcesses() error {
+	in := s.install
+	if err := s.loadSurvey(); err != nil {
+		return err
+	}
+	// The kernel reads these through their addresses.
+	texts := map[process][]byte{}
+	defer func() {
+		_ = deleteIf(in.maps[bpf.CMapAdoptions], func(uint64, *bpf.CAdoption) bool { return true })
+		runtime.KeepAlive(texts)
+	}()
+	offered := map[process]bpf.CAdoption{}
+	for round, unsettled, changed := 0, true, true; unsettled && round < maxSurveys; round++ {
+		// An exec that began before the staging, or a fork that began before its parent changed, must end first.
+		if changed {
+			if err := in.awaitReaders(); err != nil {
+				return err
+			}
+		}
+		surveys, err := in.runSurvey()
+		if err != nil {
+			return err
+		}
+		unsettled, changed = false, false
+		for _, survey := range surveys {
+			id, state := process{survey.Task, survey.Stamp}, bpf.CSurveyState(survey.State)
+			changed = changed || state == bpf.CSurveyStateSURVEY_CHANGED
+			// An exec that is under way sees the staged policy for itself, but not what only the predecessor knows.
+			if state == bpf.CSurveyStateSURVEY_BUSY {
+				unsettled = unsettled || s.predecessor != nil && s.predecessor.knows(survey.Task) != bpf.CProcess{}
+				continue
+			}
+			adoption, old := offered[id]
+			if !old && s.predecessor != nil {
+				adoption.Inherited = s.predecessor.knows(survey.Task)
+			}
+			if state == bpf.CSurveyStateSURVEY_NEEDS_TEXT && adoption.Args == 0 {
+				texts[id] = readTexts(survey.Pid, &adoption)
+			}
+			if adoption != offered[id] {
+				offered[id], unsettled = adoption, true
+				adoption.Stamp = survey.Stamp
+				if err := in.maps[bpf.CMapAdoptions].Put(&survey.Task, &adoption); err != nil {
+					return fmt.Errorf("identify process %d: %w", survey.Pid, err)
+				}
+			}
+		}
+		unsettled = unsettled || changed
+	}
+	return nil
+}
+
+// process is a process between two execs.
+type process struct{ task, stamp uint64 }
+
+func (s *Sensor) loadSurvey() error {
+	if s.install.survey != nil {
+		return nil
+	}
+	survey := hook{program: bpf.CProgSurveyTask, target: "task"}
+	programs, err := s.load([]hook{survey})
+	if err != nil {
+		return err
+	}
+	defer programs.Close()
+	if s.install.survey, err = link.AttachIter(link.IterOptions{Program: programs.Programs[survey.pinName()]}); err != nil {
+		return fmt.Errorf("attach the survey of processes: %w", err)
+	}
+	return nil
+}
+
+func (in *install) runSurvey() ([]bpf.CSurvey, error) {
+	output, err := in.survey.Open()
+	if err != nil {
+		return nil, fmt.Errorf("survey the processes: %w", err)
+	}
+	defer output.Close()
+	packed, err := io.ReadAll(output)
+	if err != nil {
+		return nil, fmt.Errorf("survey the processes: %w", err)
+	}
+	surveys := make([]bpf.CSurvey, len(packed)/binary.Size(bpf.CSurvey{}))
+	_, err = binary.Decode(packed, binary.NativeEndian, surveys)
+	return surveys, err
+}
+
+// readTexts copies a process's arguments and environment, and points the adoption at them.
+// It leaves the adoption as it is if the process has gone.
+func readTexts(pid uint32, adoption *bpf.CAdoption) []byte {
+	args, argsErr := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	env, envErr := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	if argsErr != nil || envErr != nil {
+		return nil
+	}
+	args = args[slices.Index(args, 0)+1:]
+	// A process that has written over its strings may have left the last without an end.
+	text := slices.Concat(args, env, []byte{0})
+	adoption.Args = uint64(uintptr(unsafe.Pointer(&text[0])))
+	adoption.Env = adoption.Args + uint64(len(args))
+	adoption.EnvEnd = adoption.Env + uint64(len(env))
+	return text
+}
+
+// knows returns what the predecessor has for a process. Its entries start with the fields that this build has.
+func (p *predecessor) knows(task uint64) (known bpf.CProcess) {
+	packed, err := p.processes.LookupBytes(&task)
+	if err != nil || packed == nil {
+		return known
+	}
+	_, _ = binary.Decode(packed, binary.NativeEndian, &known)
+	// This install may not see the script being opened.
+	for i, membership := range known.Memberships {
+		if awaits := uint32(bpf.CMembershipMEMBER_AWAITS); membership&awaits != 0 && known.Flags&uint32(bpf.CProcessFlagPROCESS_AWAITS) != 0 {
+			known.Memberships[i] = membership&^awaits | uint32(bpf.CMembershipMEMBER_HOLDS)
+		}
+	}
+	return known
+}

@@ -1,0 +1,194 @@
+package sensor
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/layout"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/policy"
+)
+
+// Apply puts a policy in force in one atomic step: no operation is judged by half of the old one and half of the new.
+// It reaches running processes, and proves enforcement with a canary. After an error the old policy is still in force.
+// compiled must be the latest result of this sensor's Compile or Recompile.
+func (s *Sensor) Apply(compiled *policy.Compiled) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	switch {
+	case s.closed || s.detached:
+		return errClosed
+	case s.compiled == nil || s.compiled.result != compiled:
+		return errors.New("only the policy that this sensor compiled last can be applied")
+	}
+	before := s.install.attached()
+	err := s.apply(*s.compiled)
+	if err != nil {
+		atomic.StoreUint64(&s.install.state.Staged, 0)
+		err = errors.Join(err, s.detach(before))
+	}
+	return explain(err)
+}
+
+func (s *Sensor) apply(src source) error {
+	in := s.install
+	wanted, detours, filesystems, err := s.prepare(&src)
+	if err != nil {
+		return err
+	}
+	p := src.result.Plan()
+	next, ids := s.manifest.next(p, filesystems)
+	tables, err := layout.Build(p, layout.Numbers{Programs: ids, Filesystems: filesystems})
+	if err != nil {
+		return err
+	}
+	next.Tables, next.Note = tables.Digest(), s.note
+	hasNews := s.markNews(next, tables)
+	if err := s.ledger.addTallies(next.tallies()); err != nil {
+		return err
+	}
+
+	switch {
+	case in.active() == 0 || next.Tables != s.manifest.Tables:
+		in.setDetours(detours, 0)
+		err = s.publish(next, tables, hasNews)
+	case next.Policy != s.manifest.Policy || !bytes.Equal(next.Note, s.manifest.Note) || src.memory == nil:
+		err = s.redescribe(next)
+	default:
+		s.view(func() { s.manifest = next })
+	}
+	if err != nil {
+		return err
+	}
+	s.inForce = &src
+	s.view(func() { s.host = src.host.Files })
+
+	// The policy is in force. What follows only frees things, and the next change tries again.
+	in.setDetours(0, ^detours)
+	_ = s.detach(wanted)
+	_ = s.ledger.keepFilesystems(filesystems)
+	s.forgetRules()
+	return nil
+}
+
+// maxRecompiles bounds the tries while mounts come and go faster than a policy compiles.
+const maxRecompiles = 10
+
+// prepare attaches a policy's hooks and numbers its filesystems. A device number can pass to another filesystem
+// between compiling and numbering, so it then checks that none has, and compiles again if it cannot be sure.
+func (s *Sensor) prepare(src *source) (wanted []hook, detours bpf.CDetour, filesystems map[plan.Device]uint32, err error) {
+	in := s.install
+	for range maxRecompiles {
+		p := src.result.Plan()
+		wanted, detours = hooksFor(p, in.cacheEntries > 0)
+		if err = s.attach(wanted); err != nil {
+			return nil, 0, nil, err
+		}
+		if err = errors.Join(s.ledger.pin(s.pins), in.pin(), s.canary.try(in)); err != nil {
+			return nil, 0, nil, err
+		}
+		if filesystems, err = s.ledger.register(p.Filesystems); err != nil {
+			return nil, 0, nil, err
+		}
+		if p.StillMounted() && (src.memory == nil || maps.Equal(s.goneFilesystems(), src.gone)) {
+			return wanted, detours, filesystems, nil
+		}
+		if err = s.compile(src, src.memory != nil); err != nil {
+			return nil, 0, nil, err
+		}
+	}
+	return nil, 0, nil, errors.New("the mounts that the policy covers kept changing while it was applied; try again")
+}
+
+// markNews flags the programs and executables that the policy before did not have.
+// It reports whether any running process could be one of the policy's programs without the kernel's knowing.
+func (s *Sensor) markNews(next *manifest, tables *layout.Tables) bool {
+	hasNews := s.predecessor != nil || tables.Nodes[bpf.CFixedNodeNODE_POLICY].Programs != 0
+	for key, id := range next.ProgramIDs {
+		if s.manifest.ProgramIDs[key] == 0 {
+			tables.Programs[layout.Slot(id)].Flags |= uint32(bpf.CProgramFlagPROGRAM_FRESH)
+			hasNews = true
+		}
+	}
+	next.Executables = make(map[uint64]bool, len(tables.Executables))
+	for executable, node := range tables.Executables {
+		next.Executables[executable] = true
+		if !s.manifest.Executables[executable] {
+			tables.Nodes[node].Flags |= uint8(bpf.CNodeFlagNODE_FRESH)
+			hasNews = true
+		}
+	}
+	return hasNews
+}
+
+// publish stages the tables beside those in force, identifies running processes by them, and switches with one store.
+func (s *Sensor) publish(next *manifest, tables *layout.Tables, hasNews bool) error {
+	in := s.install
+	pages, err := next.encode()
+	if err != nil {
+		return err
+	}
+	generation := in.nextGeneration()
+	if err := in.stage(slotOf(generation), tables, pages); err != nil {
+		return err
+	}
+	if hasNews && in.has(bpf.CProgTaskFreed) {
+		atomic.StoreUint64(&in.state.Staged, generation)
+		if err := s.adoptProcesses(); err != nil {
+			return err
+		}
+	}
+	if s.predecessor != nil {
+		atomic.StoreUint64(&in.state.Predecessor, s.predecessor.id)
+	}
+	// The new rules' names must be known before their first event is.
+	s.view(func() {
+		s.manifest = next
+		atomic.StoreUint64(&in.state.Active, generation)
+	})
+	atomic.StoreUint64(&in.state.Staged, 0)
+	atomic.AddUint64(&s.ledger.shared.PolicyChanges, 1)
+
+	if in.awaitReaders() == nil {
+		_ = in.unstage(1 - slotOf(generation))
+	}
+	if s.predecessor != nil {
+		// If this fails the next start does it, and until then both enforce.
+		_ = removeInstall(s.predecessor.dir)
+		s.predecessor.close()
+		s.predecessor = nil
+		atomic.StoreUint64(&in.state.Predecessor, 0)
+	}
+	return nil
+}
+
+// redescribe replaces the manifest of tables that stay as they are, which keeps the cache warm.
+func (s *Sensor) redescribe(next *manifest) error {
+	pages, err := next.encode()
+	if err == nil {
+		err = fillArray(s.install, bpf.CMapManifest, slotOf(s.install.active()), pages)
+	}
+	if err == nil {
+		s.view(func() { s.manifest = next })
+	}
+	return err
+}
+
+// forgetRules drops the rules that have gone and were never violated.
+func (s *Sensor) forgetRules() {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(s.manifest.Rules)), func(rule manifestRule) bool { return rule.Actions == 0 }) {
+		return
+	}
+	counted, err := s.ledger.dropTallies(s.manifest.tallies())
+	if err != nil {
+		return
+	}
+	pruned := *s.manifest
+	pruned.Rules = maps.Clone(pruned.Rules)
+	maps.DeleteFunc(pruned.Rules, func(key uint64, rule manifestRule) bool { return rule.Actions == 0 && !counted[key] })
+	s.view(func() { s.manifest = &pruned })
+}

@@ -1,0 +1,117 @@
+package sensor
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/policy"
+)
+
+// source is a compiled policy and all that it was made from.
+type source struct {
+	policy  *policy.Policy
+	host    policy.Host
+	options policy.CompileOptions
+	// memory is nil unless it was compiled on top of the policy in force, less the filesystems that were gone.
+	memory *plan.Memory
+	gone   map[plan.Device]bool
+	result *policy.Compiled
+}
+
+// Compile is policy.Compile for a policy that its owner is loading. A restart with the policy that is
+// already in force is no new load: it goes on from where that one was, as Recompile does.
+func (s *Sensor) Compile(p *policy.Policy, host policy.Host, options policy.CompileOptions) (*policy.Compiled, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if options.Lock != nil && s.options.PinDir != "" {
+		options.Lock = append(slices.Clip(options.Lock), s.options.PinDir)
+	}
+	return s.compileNext(source{policy: p, host: host, options: options}, s.inForce == nil && s.manifest.Policy == p.Digest)
+}
+
+// Recompile compiles the policy in force for a host that has changed: its mounts, files, DNS answers or containers.
+// Nothing loses its protection, and no new mount gives a file a program's identity.
+func (s *Sensor) Recompile(host policy.Host) (*policy.Compiled, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.inForce == nil {
+		return nil, errors.New("no policy has been applied")
+	}
+	return s.compileNext(source{policy: s.inForce.policy, host: host, options: s.inForce.options}, true)
+}
+
+func (s *Sensor) compileNext(src source, again bool) (*policy.Compiled, error) {
+	if s.closed {
+		return nil, errClosed
+	}
+	src.host.Files = exemptView{src.host.Files, s}
+	src.host.Containers = slices.Clone(src.host.Containers)
+	for i, container := range src.host.Containers {
+		src.host.Containers[i].Files = exemptView{container.Files, s}
+	}
+	if err := s.compile(&src, again); err != nil {
+		return nil, err
+	}
+	s.compiled = &src
+	return src.result, nil
+}
+
+func (s *Sensor) compile(src *source, again bool) (err error) {
+	if again && s.manifest.Memory != nil {
+		gone := s.goneFilesystems()
+		src.gone, src.memory = gone, s.manifest.Memory.Without(func(device plan.Device) bool { return gone[device] })
+	}
+	src.result, err = policy.Recompile(src.policy, src.host, src.options, src.memory)
+	return err
+}
+
+// goneFilesystems returns those that the policy in force covered, and that have since been unmounted.
+func (s *Sensor) goneFilesystems() map[plan.Device]bool {
+	gone := map[plan.Device]bool{}
+	for device, id := range s.manifest.Filesystems {
+		if s.ledger.filesystemID(device) != id {
+			gone[device] = true
+		}
+	}
+	return gone
+}
+
+// exemptView reads what the policy in force may protect: a script's first line, or a directory with a wildcard in it.
+type exemptView struct {
+	policy.View
+	sensor *Sensor
+}
+
+func (v exemptView) ReadDir(path string) (names []string, err error) {
+	v.sensor.exemption.run(func() { names, err = v.View.ReadDir(path) })
+	return names, err
+}
+
+func (v exemptView) ReadStart(path string, limit int) (start []byte, err error) {
+	v.sensor.exemption.run(func() { start, err = v.View.ReadStart(path, limit) })
+	return start, err
+}
+
+// exemption lets one thread at a time past the rules on reading. A compiled policy can outlive its sensor.
+type exemption struct {
+	mu     sync.Mutex
+	ledger *ledger
+}
+
+func (e *exemption) run(read func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ledger == nil {
+		read()
+		return
+	}
+	e.ledger.asCompiler(read)
+}
+
+func (e *exemption) use(l *ledger) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.ledger = l
+}

@@ -1,0 +1,140 @@
+package sensor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/layout"
+)
+
+// Stats reads the kernel's counters.
+func (s *Sensor) Stats() (Stats, error) {
+	s.viewing.RLock()
+	defer s.viewing.RUnlock()
+	if s.closed {
+		return Stats{}, errClosed
+	}
+	// A violation is counted before it is found to have no room, so in this order no loss is read without its violation.
+	total, err := s.ledger.sumCounters()
+	if err != nil {
+		return Stats{}, err
+	}
+	const protected, miss = bpf.CLookupBitLOOKUP_PROTECTED, bpf.CLookupBitLOOKUP_MISS
+	stats := Stats{
+		Ledger: fmt.Sprintf("%016x", s.ledger.shared.Id), Since: time.Unix(0, int64(s.ledger.shared.Created)),
+		Cache: CacheStats{
+			UnprotectedHits: total.Lookups[0], ProtectedHits: total.Lookups[protected],
+			UnprotectedMisses: total.Lookups[miss], ProtectedMisses: total.Lookups[miss|protected],
+			Fills: total.Fills, Evictions: total.Evictions, Limit: s.install.cacheEntries,
+			Invalidations: map[string]uint64{
+				"directory_moved": total.Invalidations[bpf.CInvalidationINVALIDATED_BY_MOVE],
+				"inode_freed":     total.Invalidations[bpf.CInvalidationINVALIDATED_BY_FREE],
+				"policy_changed":  atomic.LoadUint64(&s.ledger.shared.PolicyChanges),
+			},
+		},
+		Warm: histogram(total.Warm.Buckets[:], total.Warm.Sum), Cold: histogram(total.Cold.Buckets[:], total.Cold.Sum),
+		Errors: map[string]uint64{
+			"unreadable_path":    total.Failures[bpf.CFailureFAILED_UNREADABLE],
+			"disconnected_path":  total.Failures[bpf.CFailureFAILED_DISCONNECTED],
+			"path_kept_moving":   total.Failures[bpf.CFailureFAILED_KEPT_MOVING],
+			"process_table_full": total.Failures[bpf.CFailureFAILED_PROCESS_TABLE_FULL],
+			"too_many_programs":  total.Failures[bpf.CFailureFAILED_TOO_MANY_PROGRAMS],
+		},
+		Suppressed: map[string]uint64{
+			"quiet": total.Omissions[bpf.COmissionOMITTED_QUIET], "rate_limit": total.Omissions[bpf.COmissionOMITTED_RATE_LIMIT],
+		},
+		Lost:    map[string]uint64{"ring_full": total.Omissions[bpf.COmissionOMITTED_RING_FULL]},
+		Dropped: total.Omissions[bpf.COmissionOMITTED_NOT_A_VIOLATION],
+	}
+	for _, h := range s.install.attached() {
+		stats.Hooks = append(stats.Hooks, h.target)
+	}
+	slices.Sort(stats.Hooks)
+	stats.Hooks = slices.Compact(stats.Hooks)
+	if stats.Violations, err = s.violations(); err != nil {
+		return Stats{}, err
+	}
+	if stats.Cache.Usage, err = s.install.cacheUsage(); err != nil {
+		return Stats{}, err
+	}
+	return stats, readAll(s.install.maps[bpf.CMapProcesses], func(_ uint64, process *bpf.CProcess) {
+		stats.Tracked++
+		if process.Flags&uint32(bpf.CProcessFlagPROCESS_ON_TRUST) != 0 {
+			stats.OnTrust++
+		}
+	})
+}
+
+func (l *ledger) sumCounters() (total bpf.CCounters, err error) {
+	var perCPU []bpf.CCounters
+	if err := l.maps[bpf.CMapCounters].Lookup(uint32(0), &perCPU); err != nil {
+		return total, fmt.Errorf("read the counters: %w", err)
+	}
+	type words = [unsafe.Sizeof(total) / 8]uint64
+	for i := range perCPU {
+		for j, count := range (*words)(unsafe.Pointer(&perCPU[i])) {
+			(*words)(unsafe.Pointer(&total))[j] += count
+		}
+	}
+	return total, nil
+}
+
+func histogram(counts []uint64, sum uint64) Histogram {
+	h := Histogram{Counts: slices.Clone(counts), Sum: time.Duration(sum), Bounds: make([]time.Duration, len(counts)-1)}
+	for i := range h.Bounds {
+		h.Bounds[i] = time.Duration(8+4*(i%2)) << (i / 2)
+	}
+	return h
+}
+
+func (s *Sensor) violations() (counts []ViolationCount, err error) {
+	counts = make([]ViolationCount, 0, layout.GroupSize*len(s.manifest.Rules))
+	err = readAll(s.ledger.maps[bpf.CMapTallies], func(key uint64, tally *bpf.CTally) {
+		rule := key &^ layout.GroupMask
+		possible := s.manifest.Rules[rule]
+		for position, byAction := range tally.Counts {
+			operation := int(key&layout.GroupMask)*layout.GroupSize + position
+			for action, count := range byAction {
+				if count > 0 || possible.Operations>>operation&1 != 0 && possible.Actions>>action&1 != 0 {
+					counts = append(counts, ViolationCount{
+						Rule: s.manifest.ruleName(rule), Operation: at(layout.Operations, uint8(operation)), Action: layout.Actions[action], Count: count,
+					})
+				}
+			}
+		}
+	})
+	slices.SortFunc(counts, func(a, b ViolationCount) int {
+		return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Action, b.Action))
+	})
+	return counts, err
+}
+
+// cacheUsage counts the entries that a lookup could still hit.
+func (in *install) cacheUsage() (usage int, err error) {
+	if in.cacheEntries == 0 {
+		return 0, nil
+	}
+	memory, err := mapMemory(in.maps[bpf.CMapCache], 0, in.cacheEntries*int(unsafe.Sizeof(bpf.CCacheEntry{})), unix.PROT_READ)
+	if err != nil {
+		return 0, err
+	}
+	defer memory.close()
+	generation := in.active()
+	for index, entry := range unsafe.Slice((*bpf.CCacheEntry)(unsafe.Pointer(&memory[0])), in.cacheEntries) {
+		// An entry of another generation gives a random number, which is no kernel address that belongs in this slot.
+		inode := entry.Check - entry.Place*generation
+		epoch := atomic.LoadUint32(&in.state.Epochs[uint8(entry.Place>>bpf.CPlacePLACE_SLOT_SHIFT)])
+		if entry.Place != 0 && epoch == uint32(entry.Place>>bpf.CPlacePLACE_EPOCH_SHIFT) && inode%8 == 0 && int64(inode) < 0 &&
+			inode*uint64(bpf.CCacheHashCACHE_HASH)>>32*uint64(in.cacheEntries)>>32 == uint64(index) {
+			usage++
+		}
+	}
+	return usage, nil
+}

@@ -1,0 +1,147 @@
+package sensor
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/layout"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/policy"
+)
+
+var reasons = map[bpf.CReason]string{
+	bpf.CReasonREASON_TRACED:             plan.ReasonTraced,
+	bpf.CReasonREASON_SECCOMP_LISTENER:   plan.ReasonSeccompListener,
+	bpf.CReasonREASON_USER_NAMESPACE:     plan.ReasonUserNamespace,
+	bpf.CReasonREASON_SHARED_DIRECTORIES: plan.ReasonSharedDirectories,
+	bpf.CReasonREASON_UNREADABLE:         plan.ReasonUnreadable,
+	bpf.CReasonREASON_VERITY:             plan.ReasonVerity,
+	bpf.CReasonREASON_OTHER_SCRIPT:       plan.ReasonOtherScript,
+	bpf.CReasonREASON_NO_ROOM:            plan.ReasonNoRoom,
+	bpf.CReasonREASON_UNDECIDED:          "the file's path could not be found, and the rule may cover it",
+	bpf.CReasonREASON_RULE_BENEATH:       "the rule covers something beneath this path",
+}
+
+// decoder turns one batch of records into events.
+type decoder struct {
+	sensor *Sensor
+	boot   time.Time
+	// mounts is read when a path is on none of the policy's.
+	mounts map[plan.Device][]plan.Anchor
+}
+
+func (s *Sensor) newDecoder() *decoder {
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
+	return &decoder{sensor: s, boot: time.Now().Add(-time.Duration(uptime.Nano())).Round(0)}
+}
+
+// decode also returns one more than the slot that counts the event's repeats, or 0.
+func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint32) {
+	d.sensor.viewing.RLock()
+	known, files := d.sensor.manifest, d.sensor.host
+	d.sensor.viewing.RUnlock()
+
+	header := (*bpf.CEvent)(unsafe.Pointer(&record[0]))
+	var sections [bpf.CSectionSECTION_COUNT]string
+	text := string(record[header.HeaderSize:])
+	for i, size := range header.Sizes {
+		sections[i], text = text[:size], text[size:]
+	}
+	event = Event{
+		ID:        fmt.Sprintf("%016x-%x", d.sensor.ledger.shared.Id, position),
+		Time:      d.boot.Add(time.Duration(header.Time)),
+		Count:     1,
+		Operation: at(layout.Operations, header.Operation),
+		Path:      pathOf(sections[bpf.CSectionSECTION_TARGET]),
+		PathCut:   header.Cut>>bpf.CSectionSECTION_TARGET&1 != 0,
+		Reason:    reasons[bpf.CReason(header.Reason)],
+		Process:   processOf(header, sections[:]),
+	}
+	switch bpf.CEventKind(header.Kind) {
+	case bpf.CEventKindEVENT_VIOLATION:
+		event.Kind, event.Rule, event.Action = Violation, known.ruleName(header.Subject), at(layout.Actions, header.Action)
+	case bpf.CEventKindEVENT_ACCESS:
+		event.Kind = Access
+	default:
+		event.Kind, event.Program = Withheld, known.ProgramNames[uint32(header.Subject)]
+	}
+	if bpf.CReason(header.Reason) == bpf.CReasonREASON_VARIABLE {
+		name, _, _ := strings.Cut(sections[bpf.CSectionSECTION_VARIABLE], "=")
+		event.Reason = plan.ReasonVariable(name)
+	}
+	switch {
+	case header.Device != 0 && (event.Path != "" || bpf.CReason(header.Reason) != bpf.CReasonREASON_UNDECIDED):
+		event.Path = d.show(known, files, plan.DeviceOf(header.Device), "/"+strings.TrimPrefix(event.Path, "/"))
+	case event.Operation == policy.Connect && header.Address != [16]byte{}:
+		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(header.Address).Unmap(), uint16(header.Number))
+	case event.Operation == policy.Trace || event.Operation == policy.Signal:
+		event.TargetPID = int(header.Number)
+	}
+	return event, header.Fold
+}
+
+// at gives "unknown" for a number that only another version has.
+func at[Name ~string](names []Name, index uint8) Name {
+	if int(index) < len(names) {
+		return names[index]
+	}
+	return "unknown"
+}
+
+// ruleName falls back on the key for a rule of an install that never came into force.
+func (m *manifest) ruleName(key uint64) string {
+	if rule, ok := m.Rules[key]; ok {
+		return rule.Name
+	}
+	return fmt.Sprintf("lintel.unknown.%x", key)
+}
+
+func processOf(header *bpf.CEvent, sections []string) Process {
+	process := Process{
+		PID: int(header.Pid), ParentPID: int(header.ParentPid), UID: header.Uid,
+		Executable:       pathOf(sections[bpf.CSectionSECTION_EXECUTABLE]),
+		ParentExecutable: pathOf(sections[bpf.CSectionSECTION_PARENT_EXECUTABLE]),
+		Cgroup:           pathOf(sections[bpf.CSectionSECTION_CGROUP]),
+		TraceParent:      strings.TrimRight(sections[bpf.CSectionSECTION_TRACEPARENT], "\x00"),
+	}
+	process.Workload.ID = host.ContainerID(process.Cgroup)
+	if arguments := sections[bpf.CSectionSECTION_ARGUMENTS]; arguments != "" {
+		process.Arguments = strings.Split(strings.TrimSuffix(arguments, "\x00"), "\x00")
+		process.WorkingDirectory = "/" + strings.TrimPrefix(pathOf(sections[bpf.CSectionSECTION_CWD]), "/")
+	}
+	return process
+}
+
+// pathOf joins names that each end in a NUL. It gives "" for none.
+func pathOf(section string) string {
+	if section == "" {
+		return ""
+	}
+	return "/" + strings.ReplaceAll(strings.TrimSuffix(section, "\x00"), "\x00", "/")
+}
+
+// show turns a path from a filesystem's root into the one that a person would type.
+func (d *decoder) show(known *manifest, files policy.View, device plan.Device, path string) string {
+	if shown, ok := plan.Show(path, known.Anchors[device]); ok {
+		return shown
+	}
+	if d.mounts == nil && files != nil {
+		d.mounts = map[plan.Device][]plan.Anchor{}
+		mounts, _ := files.Mounts()
+		for _, mount := range mounts {
+			d.mounts[plan.Device(mount.Device)] = append(d.mounts[plan.Device(mount.Device)], plan.Anchor{Root: mount.Root, Point: mount.Point})
+		}
+	}
+	if shown, ok := plan.Show(path, d.mounts[device]); ok {
+		return shown
+	}
+	return path
+}

@@ -1,0 +1,113 @@
+package sensor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/policy"
+)
+
+// hook is one program attached to one place in the kernel.
+type hook struct {
+	// class is guardPrefix for a hook that judges, and trackPrefix for one that keeps tables up to date.
+	class string
+	// program is writeProgram for a hook whose program depends on its arguments.
+	program string
+	target  string
+	// optional is set for a target that only some kernels have.
+	optional bool
+}
+
+const writeProgram = "write"
+
+func (h hook) pinName() string { return h.class + h.program + "-" + h.target }
+
+func guards(program string, targets ...string) []hook { return hooks(guardPrefix, program, targets) }
+
+func tracks(program string, targets ...string) []hook { return hooks(trackPrefix, program, targets) }
+
+// hooks takes a "?" after a target to mean that it is optional.
+func hooks(class, program string, targets []string) (list []hook) {
+	for _, target := range targets {
+		target, optional := strings.CutSuffix(target, "?")
+		list = append(list, hook{class: class, program: program, target: target, optional: optional})
+	}
+	return list
+}
+
+var canaryHook = guards(bpf.CProgCanary, "task_getioprio")
+
+// needs is what a plan asks of the kernel.
+type needs struct {
+	covers, restrictsRun                      bool
+	scripts, users, untraceable               bool
+	confinesRuns, logsOpens, logsExecs, peers bool
+}
+
+func needsOf(p *plan.Plan) needs {
+	n := needs{logsOpens: p.LogOpens, logsExecs: p.LogExecs, peers: len(p.Networks) > 0}
+	for _, mark := range p.Marks {
+		n.covers = n.covers || mark.Rule != nil || mark.Warden != nil
+		n.restrictsRun = n.restrictsRun || mark.Rule != nil && mark.Rule.RestrictsRun
+	}
+	for _, program := range p.Programs {
+		n.scripts = n.scripts || program.Scripts != nil
+		n.users = n.users || program.UID != nil && !program.HasExe
+		n.untraceable = n.untraceable || program.Untraceable != nil
+		n.confinesRuns = n.confinesRuns || program.OnlyRuns != nil
+		n.peers = n.peers || program.OnlyConnects != nil
+		n.logsOpens = n.logsOpens || program.LogOpens
+		n.logsExecs = n.logsExecs || program.LogExecs
+	}
+	return n
+}
+
+// hooksFor lists the hooks that a plan needs, in the order in which to attach them, and its reasons for a detour.
+func hooksFor(p *plan.Plan, cached bool) (list []hook, detours bpf.CDetour) {
+	n := needsOf(p)
+	add := func(needed bool, groups ...[]hook) {
+		if needed {
+			list = append(list, slices.Concat(groups...)...)
+		}
+	}
+	hardens := func(name policy.Switch) bool { return p.Harden[string(name)] != nil }
+	for detour, needed := range map[bpf.CDetour]bool{
+		bpf.CDetourDETOUR_DEVICES: len(p.Devices) > 0, bpf.CDetourDETOUR_LOG: n.logsOpens, bpf.CDetourDETOUR_LOCK: p.Lock != nil,
+	} {
+		if needed {
+			detours |= detour
+		}
+	}
+	opens := n.covers || n.scripts || detours != 0
+	follows := len(p.Programs) > 0 || p.Isolation != nil || hardens(policy.HardenLoaderEnv)
+
+	add(len(p.Marks) > 0, tracks(bpf.CProgFilesystemDeleted, "sb_delete"))
+	add(cached && len(p.Marks) > 0, tracks(bpf.CProgInodeFreed, "inode_free_security"),
+		tracks(bpf.CProgMoveEnds, "__d_move"), tracks(bpf.CProgMoveStarts, "__d_move"))
+	add(follows, tracks(bpf.CProgTaskFreed, "task_free"), tracks(bpf.CProgExecStarts, "bprm_creds_for_exec"),
+		tracks(bpf.CProgExecCommits, "bprm_committed_creds"), tracks(bpf.CProgTaskForks, "task_alloc"))
+	add(n.users, tracks(bpf.CProgUserChanges, "task_fix_setuid"))
+
+	add(opens, guards(bpf.CProgFileOpen, "file_open"))
+	add(!opens, canaryHook)
+	add(n.covers,
+		guards(writeProgram, "inode_create", "inode_mkdir", "inode_mknod", "inode_symlink", "inode_unlink", "inode_rmdir",
+			"inode_setattr", "inode_setxattr", "inode_removexattr", "inode_set_acl?", "inode_remove_acl?", "inode_file_setattr?"),
+		guards(bpf.CProgInodeLink, "inode_link"), guards(bpf.CProgInodeRename, "inode_rename"),
+		guards(bpf.CProgFileIoctl, "file_ioctl", "file_ioctl_compat?"))
+	add(n.restrictsRun, guards(bpf.CProgMapFile, "mmap_file"), guards(bpf.CProgProtectFile, "file_mprotect"))
+	add(n.confinesRuns || n.logsExecs, guards(bpf.CProgExecConfined, "bprm_creds_for_exec"))
+	add(n.peers, guards(bpf.CProgSocketConnects, "socket_connect"), guards(bpf.CProgSocketSends, "socket_sendmsg"))
+	add(p.Isolation != nil, guards(bpf.CProgIsolateFile, "file_permission"),
+		guards(bpf.CProgIsolateSocket, "socket_connect", "socket_accept", "socket_sendmsg", "socket_recvmsg"))
+	add(n.untraceable || hardens(policy.HardenPtrace), guards(bpf.CProgTraceAttach, "ptrace_access_check"))
+	add(hardens(policy.HardenPtrace), guards(bpf.CProgTraceMe, "ptrace_traceme"))
+	add(hardens(policy.HardenFilelessExec), guards(bpf.CProgExecFileless, "bprm_check_security"))
+	add(hardens(policy.HardenAnonymousExec), guards(bpf.CProgMapAnonymous, "mmap_file"), guards(bpf.CProgProtectAnonymous, "file_mprotect"))
+	add(hardens(policy.HardenBPF), guards(bpf.CProgBpfCalled, "bpf"))
+	add(p.Lock != nil, guards(bpf.CProgMapOpened, "bpf_map"), guards(bpf.CProgSignalSent, "task_kill"),
+		guards(bpf.CProgLimitSet, "task_setrlimit"), guards(bpf.CProgFilesystemUnmounted, "sb_umount"))
+	return list, detours
+}

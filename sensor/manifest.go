@@ -1,0 +1,197 @@
+package sensor
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/layout"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/policy"
+)
+
+// manifest describes a policy in the kernel to the sensor that runs next. It is part of the pinned state's format,
+// so its fields may only be added to. It is a gob, since paths need not be UTF-8. Once made, it does not change.
+type manifest struct {
+	// Policy and Tables are digests.
+	Policy string
+	Tables string
+	Note   []byte
+
+	// ProgramIDs is keyed by each program's key, and ProgramNames also has those of the policy before.
+	ProgramIDs   map[string]uint32
+	ProgramNames map[uint32]string
+	Serial       uint32
+	Executables  map[uint64]bool
+	// Rules is keyed by layout.RuleKey, and also has earlier rules that have been violated.
+	Rules map[uint64]manifestRule
+
+	Filesystems map[plan.Device]uint32
+	Anchors     map[plan.Device][]plan.Anchor
+	Memory      *plan.Memory
+}
+
+type manifestRule struct {
+	Name string
+	// Operations and Actions have a bit for each that the rule's violations can have.
+	Operations uint16
+	Actions    uint8
+}
+
+type manifestPage = [bpf.CLimitMANIFEST_PAGE_BYTES]byte
+
+// next describes a plan that follows this manifest's. It also returns the ids of the plan's programs.
+func (m *manifest) next(p *plan.Plan, filesystems map[plan.Device]uint32) (*manifest, []uint32) {
+	next := &manifest{
+		Policy: p.Digest, Serial: m.Serial, Filesystems: filesystems, Memory: p.Memory,
+		ProgramIDs: map[string]uint32{}, ProgramNames: map[uint32]string{},
+		Rules: make(map[uint64]manifestRule, len(p.Rules)), Anchors: map[plan.Device][]plan.Anchor{},
+	}
+	for device, filesystem := range p.Filesystems {
+		next.Anchors[device] = filesystem.Anchors
+	}
+	for key, rule := range m.Rules {
+		next.Rules[key] = manifestRule{Name: rule.Name}
+	}
+	for _, rule := range p.Rules {
+		next.addRule(rule)
+	}
+	return next, next.numberPrograms(p.Programs, m)
+}
+
+func (m *manifest) addRule(rule *plan.Rule) {
+	key := layout.RuleKey(rule.Name)
+	entry := m.Rules[key]
+	entry.Name = rule.Name
+	for operation, may := range rule.May {
+		if !may.Everyone {
+			entry.Operations |= 1 << slices.Index(layout.Operations, policy.Operation(operation))
+		}
+	}
+	entry.Actions |= 1 << slices.Index(layout.Actions, policy.Action(rule.Action))
+	if rule.Quiet.Everyone || len(rule.Quiet.Programs) > 0 {
+		entry.Actions |= 1 << bpf.CActionACTION_QUIET
+	}
+	m.Rules[key] = entry
+}
+
+// tallies returns the keys of the counters that the policy can add to.
+func (m *manifest) tallies() map[uint64]bool {
+	keys := make(map[uint64]bool, len(m.Rules))
+	for key, rule := range m.Rules {
+		for operation := range layout.Operations {
+			if rule.Operations>>operation&1 != 0 {
+				keys[key+uint64(operation/layout.GroupSize)] = true
+			}
+		}
+	}
+	return keys
+}
+
+// numberPrograms keeps the id of each program that the policy before had, so that its processes stay what they are.
+// A new program gets a new serial number, so that no process has its id by accident.
+func (m *manifest) numberPrograms(programs []*plan.Program, before *manifest) []uint32 {
+	const slots = uint32(bpf.CLimitPROGRAM_SLOTS)
+	// The highest serial number is the kernel side's own.
+	const serials = uint32(bpf.CMembershipMEMBER_ID_MASK)/slots - 1
+	ids, taken := make([]uint32, len(programs)), map[uint32]bool{}
+	for i, program := range programs {
+		if ids[i] = before.ProgramIDs[program.Key]; ids[i] != 0 {
+			taken[layout.Slot(ids[i])] = true
+		}
+	}
+	for id := range maps.Values(before.ProgramIDs) {
+		m.ProgramNames[id] = before.ProgramNames[id]
+	}
+	var slot uint32
+	for i, program := range programs {
+		if ids[i] == 0 {
+			for taken[slot] {
+				slot++
+			}
+			m.Serial = before.Serial%serials + 1
+			ids[i], taken[slot] = m.Serial*slots+slot, true
+		}
+		m.ProgramIDs[program.Key], m.ProgramNames[ids[i]] = ids[i], program.Name
+	}
+	return ids
+}
+
+func (m *manifest) encode() ([]manifestPage, error) {
+	var packed bytes.Buffer
+	compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	if err := errors.Join(gob.NewEncoder(compressor).Encode(m), compressor.Close()); err != nil {
+		return nil, fmt.Errorf("encode the manifest: %w", err)
+	}
+	var pages []manifestPage
+	for packed.Len() > 0 {
+		var page manifestPage
+		copy(page[:], packed.Next(len(page)))
+		pages = append(pages, page)
+	}
+	return pages, nil
+}
+
+// readManifest returns the manifest of the policy that an install has in force, or nil if it has none.
+func readManifest(dir string) (*manifest, error) {
+	state, err := loadPinnedMap(dir, stateMap)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer state.Close()
+	active, memory, err := mapValue[atomic.Uint64](state)
+	if err != nil {
+		return nil, err
+	}
+	defer memory.close()
+	for generation := active.Load(); generation != 0; generation = active.Load() {
+		m, err := readManifestSlot(dir, slotOf(generation))
+		// A running sensor may have replaced it meanwhile.
+		if active.Load() != generation {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("read the policy that is in force from %s: %w; \"lintel unload\" removes it", dir, err)
+		}
+		return m, nil
+	}
+	return nil, nil
+}
+
+func readManifestSlot(dir string, slot uint32) (*manifest, error) {
+	slots, err := loadPinnedMap(dir, bpf.CMapManifest)
+	if err != nil {
+		return nil, err
+	}
+	defer slots.Close()
+	var pages *ebpf.Map
+	if err := slots.Lookup(slot, &pages); err != nil {
+		return nil, err
+	}
+	defer pages.Close()
+	var packed bytes.Buffer
+	for index := range pages.MaxEntries() {
+		page, err := pages.LookupBytes(index)
+		if err != nil {
+			return nil, err
+		}
+		packed.Write(page)
+	}
+	decompressor, err := gzip.NewReader(&packed)
+	if err != nil {
+		return nil, err
+	}
+	decompressor.Multistream(false)
+	m := &manifest{}
+	return m, gob.NewDecoder(decompressor).Decode(m)
+}

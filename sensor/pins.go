@@ -1,0 +1,223 @@
+package sensor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// Pinned state has this layout:
+//
+//	PinDir/v1/ledger/MAP
+//	PinDir/v1/install-NUMBER-BUILD/MAP
+//	PinDir/v1/install-NUMBER-BUILD/guard-HOOK and track-HOOK
+//
+// An install counts once its active generation is not 0, which it becomes only when all its pins are in place.
+const (
+	formatDir     = "v1"
+	installPrefix = "install-"
+	guardPrefix   = "guard-"
+	trackPrefix   = "track-"
+)
+
+// pins is the lock on a PinDir. It is nil for a sensor that pins nothing.
+type pins struct {
+	root string
+	lock *os.File
+}
+
+func lockPins(root string) (*pins, error) {
+	if root == "" {
+		return nil, nil
+	}
+	if !isBPFFilesystem(root) {
+		return nil, fmt.Errorf("%s is not on a BPF filesystem; %s", root, mountFix)
+	}
+	for {
+		if err := os.MkdirAll(root, 0o700); err != nil {
+			return nil, err
+		}
+		lock, err := os.Open(root)
+		if err != nil {
+			return nil, err
+		}
+		if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+			lock.Close()
+			if errors.Is(err, unix.EWOULDBLOCK) {
+				return nil, ErrRunning
+			}
+			return nil, fmt.Errorf("lock %s: %w", root, err)
+		}
+		// The last holder may have removed the directory as it left.
+		held, _ := lock.Stat()
+		if named, err := os.Stat(root); err == nil && os.SameFile(held, named) {
+			return &pins{root: root, lock: lock}, nil
+		}
+		lock.Close()
+	}
+}
+
+const mountFix = `run "mount -t bpf bpf /sys/fs/bpf", or in a container mount the host's`
+
+// isBPFFilesystem reports whether a directory is, or would be made, on one.
+func isBPFFilesystem(dir string) bool {
+	for !exists(dir) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	var filesystem unix.Statfs_t
+	return unix.Statfs(dir, &filesystem) == nil && uint32(filesystem.Type) == unix.BPF_FS_MAGIC
+}
+
+func (p *pins) unlock() {
+	if p != nil {
+		p.lock.Close()
+	}
+}
+
+// dir returns the path of a directory of pins, or "" if nothing is pinned.
+func (p *pins) dir(name string) string {
+	if p == nil {
+		return ""
+	}
+	return filepath.Join(p.root, formatDir, name)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// listInstalls returns the installs under a PinDir, the newest first.
+func listInstalls(root string) (dirs []string, err error) {
+	formats, err := os.ReadDir(root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, format := range formats {
+		if format.Name() != formatDir && format.IsDir() {
+			return nil, fmt.Errorf("%s holds state in format %q, which this version does not know; use a newer Lintel, or its \"lintel unload\"", root, format.Name())
+		}
+	}
+	entries, _ := os.ReadDir(filepath.Join(root, formatDir))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), installPrefix) {
+			dirs = append(dirs, filepath.Join(root, formatDir, entry.Name()))
+		}
+	}
+	slices.SortFunc(dirs, func(a, b string) int { return cmp.Compare(installNumber(b), installNumber(a)) })
+	return dirs, err
+}
+
+func installNumber(dir string) (number int) {
+	_, _ = fmt.Sscanf(filepath.Base(dir), installPrefix+"%d", &number)
+	return number
+}
+
+type pinnable interface {
+	Pin(string) error
+	Unpin() error
+}
+
+// pinAt pins a map or a link, unless dir is "" or the pin is there.
+func pinAt(dir, name string, object pinnable) error {
+	path := filepath.Join(dir, name)
+	if dir == "" || exists(path) {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// The object may remember a pin that someone has removed.
+	if err := object.Unpin(); err != nil {
+		return err
+	}
+	return object.Pin(path)
+}
+
+func (p *pins) removeAll() error {
+	if p == nil {
+		return nil
+	}
+	dirs, err := listInstalls(p.root)
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		err = errors.Join(err, removeInstall(dir))
+	}
+	return errors.Join(err, os.RemoveAll(p.root))
+}
+
+// removeInstall takes an install out of the kernel. The hooks that refuse go first,
+// so that none is left to judge by tables that the others no longer keep up.
+func removeInstall(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	err := removeLinks(dir, guardPrefix)
+	// In case something else holds one of those links.
+	if state, loadErr := loadPinnedMap(dir, stateMap); loadErr == nil {
+		if active, memory, mapErr := mapValue[atomic.Uint64](state); mapErr == nil {
+			active.Store(0)
+			memory.close()
+		}
+		state.Close()
+	}
+	return errors.Join(err, removeLinks(dir, trackPrefix), os.RemoveAll(dir))
+}
+
+func removeLinks(dir, prefix string) (err error) {
+	entries, _ := os.ReadDir(dir)
+	var ids []link.ID
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if pinned, err := link.LoadPinnedLink(path, nil); err == nil {
+			ids = append(ids, closeLink(pinned))
+		}
+		err = errors.Join(err, os.Remove(path))
+	}
+	awaitLinks(ids)
+	return err
+}
+
+func closeLink(l link.Link) (id link.ID) {
+	if info, err := l.Info(); err == nil {
+		id = info.ID
+	}
+	l.Close()
+	return id
+}
+
+// awaitLinks waits for the kernel, which detaches a link some time after its last pin is gone.
+func awaitLinks(ids []link.ID) {
+	deadline := time.Now().Add(5 * time.Second)
+	for len(ids) > 0 && time.Now().Before(deadline) {
+		l, err := link.NewFromID(ids[0])
+		if err != nil {
+			ids = ids[1:]
+			continue
+		}
+		l.Close()
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+func pinName(mapName string) string { return strings.TrimPrefix(mapName, ".data.") }
+
+func loadPinnedMap(dir, mapName string) (*ebpf.Map, error) {
+	return ebpf.LoadPinnedMap(filepath.Join(dir, pinName(mapName)), nil)
+}

@@ -1,0 +1,219 @@
+// Package sensor puts compiled policies in force in the kernel, and hands out what happens as plain events and stats.
+//
+// It needs root, and Linux 6.1 or later with BPF LSM. Probe says what a host lacks.
+package sensor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"runtime/debug"
+	"sync"
+
+	"github.com/lintel/lintel/policy"
+)
+
+// The values for Options that suit most hosts.
+const (
+	DefaultCacheEntries = 1 << 16
+	DefaultPinDir       = "/sys/fs/bpf/lintel"
+)
+
+// ErrRunning is returned when another sensor is using the same PinDir.
+var ErrRunning = errors.New("another Lintel sensor is running; stop it first, or use \"lintel reload\" to change its policy")
+
+var errClosed = errors.New("the sensor is closed")
+
+// Options configures a Sensor.
+type Options struct {
+	// CacheEntries is how many directories the cache can hold, at 16 bytes each. 0 turns it off.
+	CacheEntries int
+	// PinDir is where, on a BPF filesystem, enforcement is kept so that it outlives the process.
+	// With "", enforcement ends with the process, and any number of sensors can run side by side.
+	PinDir string
+	// Arguments puts each process's arguments and working directory in its events. They may hold secrets.
+	Arguments bool
+}
+
+// Sensor is the kernel side and what drives it. Its methods are safe for concurrent use.
+type Sensor struct {
+	options   Options
+	pins      *pins
+	ledger    *ledger
+	canary    *canary
+	ring      *ring
+	exemption exemption
+
+	// changing is held through each change of policy, and guards the fields up to viewing.
+	changing sync.Mutex
+	// predecessor is another build's install, which enforces until this one does.
+	predecessor *predecessor
+	inForce     *source
+	compiled    *source
+	note        []byte
+
+	// viewing guards what Stats, Verify and Read look at. It is never held while waiting for the kernel.
+	viewing  sync.RWMutex
+	install  *install
+	manifest *manifest
+	host     policy.View
+	detached bool
+	closed   bool
+}
+
+// Open loads the kernel side, or adopts what an earlier run left under PinDir.
+// Whatever is in force stays so until Apply replaces it, and also if Open fails.
+func Open(options Options) (_ *Sensor, err error) {
+	if options.CacheEntries < 0 || options.CacheEntries > math.MaxInt32/16 {
+		return nil, fmt.Errorf("a cache of %d entries is out of range: the most is %d", options.CacheEntries, math.MaxInt32/16)
+	}
+	for _, check := range requirements() {
+		if !check.OK {
+			return nil, fmt.Errorf("%s; %s", check.Detail, check.Fix)
+		}
+	}
+	s := &Sensor{options: options, manifest: &manifest{}}
+	defer func() {
+		if err != nil {
+			err = explain(errors.Join(err, s.release()))
+		}
+	}()
+	if s.pins, err = lockPins(options.PinDir); err != nil {
+		return nil, err
+	}
+	spec, err := loadSpec(options.CacheEntries)
+	if err != nil {
+		return nil, err
+	}
+	if s.ledger, err = openLedger(spec, s.pins); err != nil {
+		return nil, err
+	}
+	if err := s.openInstall(spec); err != nil {
+		return nil, err
+	}
+	if s.ring, err = openRing(s.ledger); err != nil {
+		return nil, err
+	}
+	if s.canary, err = newCanary(s.install.state); err != nil {
+		return nil, err
+	}
+	s.install.recordArguments(options.Arguments)
+	s.exemption.use(s.ledger)
+	if err := s.ledger.claim(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// SetNote sets the bytes that each Apply from now on stores with its policy, in the same atomic step.
+func (s *Sensor) SetNote(note []byte) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.note = note
+}
+
+// Note returns the note of the policy that is in force under pinDir, or fs.ErrNotExist if none is.
+func Note(pinDir string) ([]byte, error) {
+	dirs, err := listInstalls(pinDir)
+	if err != nil {
+		return nil, explain(err)
+	}
+	for _, dir := range dirs {
+		if m, err := readManifest(dir); err != nil {
+			return nil, explain(err)
+		} else if m != nil {
+			return m.Note, nil
+		}
+	}
+	return nil, fs.ErrNotExist
+}
+
+// Verify proves that the policy is in force: the kernel must refuse a canary. It also puts back pins that have been removed.
+func (s *Sensor) Verify() error {
+	s.viewing.RLock()
+	defer s.viewing.RUnlock()
+	switch {
+	case s.closed:
+		return errClosed
+	case s.detached || s.manifest.Tables == "":
+		return errors.New("no policy is in force")
+	case s.install.active() == 0:
+		// It is the predecessor's policy, which has a canary of its own.
+		return errors.New("the policy has not been applied yet")
+	}
+	if err := s.canary.try(s.install); err != nil {
+		return err
+	}
+	// A change that is under way has pins coming and going.
+	if !s.changing.TryLock() {
+		return nil
+	}
+	defer s.changing.Unlock()
+	return errors.Join(s.ledger.pin(s.pins), s.install.pin())
+}
+
+// Detach ends enforcement and removes all pinned state. Read and Stats work until Close.
+func (s *Sensor) Detach() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	s.view(func() { s.detached = true })
+	s.install.deactivate()
+	return errors.Join(s.install.awaitReaders(), s.detach(nil), s.pins.removeAll())
+}
+
+// Close lets go of the kernel side. With a PinDir, enforcement goes on without this process.
+func (s *Sensor) Close() error {
+	s.ring.interrupt()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.view(func() { s.closed = true })
+	s.ledger.disclaim()
+	return s.release()
+}
+
+// release frees all that Open got as far as making, and the pins too if they enforce nothing.
+func (s *Sensor) release() (err error) {
+	if s.install != nil && s.install.active() == 0 && !s.detached {
+		err = s.detach(nil)
+		if s.predecessor == nil {
+			err = errors.Join(err, s.pins.removeAll())
+		} else {
+			err = errors.Join(err, removeInstall(s.install.dir))
+		}
+	}
+	s.exemption.use(nil)
+	s.canary.close()
+	s.ring.close()
+	s.predecessor.close()
+	s.install.close()
+	s.ledger.close()
+	s.pins.unlock()
+	debug.FreeOSMemory()
+	return err
+}
+
+func (s *Sensor) view(change func()) {
+	s.viewing.Lock()
+	defer s.viewing.Unlock()
+	change()
+}
+
+// Unload removes the enforcement that an earlier run left under pinDir. It returns ErrRunning if a sensor is using it.
+func Unload(pinDir string) error {
+	if !exists(pinDir) {
+		return nil
+	}
+	pins, err := lockPins(pinDir)
+	if err != nil {
+		return explain(err)
+	}
+	defer pins.unlock()
+	return explain(pins.removeAll())
+}

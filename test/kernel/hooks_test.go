@@ -1,0 +1,81 @@
+package kernel
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+)
+
+// attachedHooks asks the kernel, not the sensor.
+func (w *world) attachedHooks() string {
+	w.Helper()
+	kernel, err := btf.LoadKernelSpec()
+	w.check(err)
+	var names []string
+	var links link.Iterator
+	defer links.Close()
+	for links.Next() {
+		info, err := links.Link.Info()
+		w.check(err)
+		if tracing := info.Tracing(); tracing != nil {
+			target, err := kernel.TypeByID(btf.TypeID(tracing.TargetBtfId))
+			w.check(err)
+			names = append(names, strings.TrimPrefix(target.TypeName(), "bpf_lsm_"))
+		}
+	}
+	w.check(links.Err())
+	return sortedWords(strings.Join(names, " "))
+}
+
+// sortedWords leaves out the hooks that only some kernels have.
+func sortedWords(text string) string {
+	words := slices.DeleteFunc(strings.Fields(text), func(word string) bool {
+		return strings.HasSuffix(word, "_acl") || word == "file_ioctl_compat" || word == "inode_file_setattr"
+	})
+	slices.Sort(words)
+	return strings.Join(slices.Compact(words), " ")
+}
+
+func TestOnlyNeededHooksAreAttached(t *testing.T) {
+	const (
+		canary  = " task_getioprio"
+		tasks   = " task_alloc task_free bprm_creds_for_exec bprm_committed_creds"
+		places  = " sb_delete inode_free_security __d_move"
+		files   = places + " file_open file_ioctl inode_create inode_link inode_mkdir inode_mknod inode_removexattr inode_rename inode_rmdir inode_setattr inode_setxattr inode_symlink inode_unlink"
+		granted = files + tasks + " ptrace_access_check"
+		peers   = " socket_connect socket_sendmsg"
+		maps    = " mmap_file file_mprotect"
+	)
+	w := newWorld(t)
+	// In this order, each reload has little to verify.
+	for _, c := range []struct{ policy, hooks string }{
+		{"rules: {r: {files: [$D/s], read: [$D/p]}}", granted},
+		{"rules: {r: {files: [$D/s], read: [everyone], run: [$D/p]}}", granted + maps},
+		{"rules: {r: {addresses: [192.0.2.1], connect: [$D/p]}}", granted + peers},
+		{"rules: {r: {files: [$D/s], action: isolate}}", files + tasks + peers + " socket_accept socket_recvmsg file_permission"},
+		{"programs: {p: {exe: $D/p, only_runs: [$D/q]}}", canary + tasks + places},
+		{"programs: {p: {user: user, only_connects: [192.0.2.1]}}", canary + tasks + peers + " task_fix_setuid"},
+		{"harden: {loader_env: deny}", canary + tasks},
+		{"rules: {r: {addresses: [192.0.2.1]}}", canary + peers},
+		{"rules: {r: {devices: [gpu]}}", "file_open"},
+		{"harden: {ptrace: deny}", canary + " ptrace_access_check ptrace_traceme"},
+		{"harden: {fileless_exec: deny}", canary + " bprm_check_security"},
+		{"harden: {anonymous_exec: deny}", canary + maps},
+		{"harden: {bpf: audit}", canary + " bpf"},
+		{"rules: {}", canary},
+		{"rules: {r: {files: [$D/s], read: [everyone]}}", files},
+	} {
+		w.enforce(c.policy)
+		want := sortedWords(c.hooks)
+		if got := w.attachedHooks(); got != want {
+			t.Errorf("%s\nthe kernel has: %s\nwant:           %s", c.policy, got, want)
+		}
+		if got := sortedWords(strings.Join(w.stats().Hooks, " ")); got != want {
+			t.Errorf("%s\nthe stats have: %s\nwant:           %s", c.policy, got, want)
+		}
+		w.check(w.sensor.Verify())
+	}
+}

@@ -1,0 +1,24 @@
+// Package kernel tests the kernel side's verdicts, in a guest on each supported kernel.
+package kernel
+
+import (
+	"testing"
+
+	"github.com/lintel/lintel/internal/guest"
+)
+
+func TestMain(m *testing.M) {
+	guest.Main(m, guest.Options{
+		KernelArgs: []string{"preempt=full"},
+		Binaries:   []string{"./test/kernel/actor"},
+		Packages:   []string{"bash", "coreutils", "python3-minimal", "dpkg", "xfsprogs", "btrfs-progs", "procps", "util-linux"},
+	})
+}
+
+// scale picks between the size that CI can afford and the full one.
+func scale(quick, soak int) int {
+	if guest.Soak() {
+		return soak
+	}
+	return quick
+}
