@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/sensor"
+)
+
+// enforcer is what a workload runs under. The zero value is a bare kernel.
+type enforcer struct {
+	// attach starts one that covers the whole host.
+	attach func() (io.Closer, error)
+	// confinement names an entry of confinements, which the worker applies to itself.
+	confinement string
+}
+
+var (
+	bare         = enforcer{}
+	emptyProgram = enforcer{attach: attachEmptyProgram}
+	landlock     = enforcer{confinement: "landlock"}
+	appArmor     = enforcer{confinement: "apparmor"}
+	confinements = map[string]func() error{"landlock": enterLandlock, "apparmor": enterAppArmor}
+)
+
+func lintel(text string) enforcer { return lintelWithCache(text, sensor.DefaultCacheEntries) }
+
+func lintelWithCache(text string, entries int) enforcer {
+	return enforcer{attach: func() (io.Closer, error) {
+		parsed, err := policy.Parse(policy.Source{Name: "policy", Data: []byte(text)})
+		if err != nil {
+			return nil, err
+		}
+		s, err := sensor.Open(sensor.Options{CacheEntries: entries})
+		if err != nil {
+			return nil, err
+		}
+		compiled, err := s.Compile(parsed, policy.Host{Files: host.New("/")}, policy.CompileOptions{})
+		if err == nil {
+			err = s.Apply(compiled)
+		}
+		if err == nil {
+			err = proveRefusal()
+		}
+		return s, err
+	}}
+}
+
+// proveRefusal keeps an enforcer that is not working from looking cheap.
+func proveRefusal() error {
+	if _, err := os.ReadFile(secret); !errors.Is(err, unix.EACCES) {
+		return fmt.Errorf("the enforcer does not refuse %s", secret)
+	}
+	return nil
+}
+
+func attachEmptyProgram() (io.Closer, error) {
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Type:         ebpf.LSM,
+		AttachType:   ebpf.AttachLSMMac,
+		AttachTo:     "file_open",
+		License:      "Dual MIT/GPL",
+		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	return link.AttachLSM(link.LSMOptions{Program: program})
+}
+
+// enterLandlock confines the calling thread.
+func enterLandlock() error {
+	const rights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	handled := unix.LandlockRulesetAttr{Handled_access_fs: rights}
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
+	if errno != 0 {
+		return errno
+	}
+	for _, path := range []string{"/bench", "/usr"} {
+		dir, err := unix.Open(path, unix.O_PATH, 0)
+		if err != nil {
+			return err
+		}
+		rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(dir)}
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		if errno != 0 {
+			return errno
+		}
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return errno
+	}
+	return proveRefusal()
+}
+
+func loadAppArmorProfile() error {
+	return shell(`echo 'profile bench { file, signal, capability, deny /srv/keys/** rw, }' | apparmor_parser --replace --skip-cache`)
+}
+
+// enterAppArmor confines the calling thread.
+func enterAppArmor() error {
+	if err := os.WriteFile("/proc/thread-self/attr/apparmor/current", []byte("changeprofile bench"), 0); err != nil {
+		return err
+	}
+	return proveRefusal()
+}

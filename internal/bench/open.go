@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const newDirectory = "new directory"
+
+var openWorkloads = []workload{
+	{name: "same file again", paths: these(plain), start: reopen},
+	{name: "new file, known directory", paths: numbered("/bench/a/b/c/known/%d", batch*batches+1), start: openEach},
+	{name: "hard link", paths: these("/bench/a/b/c/link"), start: reopen},
+	{name: "opening a directory", paths: these(filepath.Dir(plain)), start: reopen},
+	{name: "protected file, granted", paths: these(secret), start: reopen, granted: true},
+	{name: "beside single-file rules", paths: these("/usr/bin/busybox"), start: reopen},
+	{name: newDirectory, paths: numbered("/bench/a/b/new/%d/file", batch*batches+1), start: openEach},
+}
+
+// openTargets holds the most instructions that Lintel may add to each of openWorkloads.
+var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000}
+
+func benchOpen(r *report) error {
+	if err := loadAppArmorProfile(); err != nil {
+		return err
+	}
+	results, err := measure(openWorkloads, bare, lintel(smallPolicy), lintelWithCache(smallPolicy, 0), emptyProgram, landlock, appArmor)
+	if err != nil {
+		return err
+	}
+	r.begin("Added to open+close", "bare call", "empty program", "Landlock", "AppArmor", "cache off", "Lintel", "hits", "target")
+	for i, w := range openWorkloads {
+		added := func(enforcer int) float64 { return results[i][enforcer].Typical - results[i][0].Typical }
+		withCache, withoutCache, empty := added(1), added(2), added(3)
+		var landlocked, armored any = added(4), added(5)
+		if w.granted {
+			landlocked, armored = "-", "-"
+		}
+		target := openTarget(r, i, withCache, results[i][1])
+		if w.name == newDirectory {
+			target += r.target(w.name, withCache < min(added(4), added(5)), ", below both")
+		}
+		r.row(w.name, results[i][0].Typical, empty, landlocked, armored, withoutCache, withCache, percent(results[i][1].hitRatio()), target)
+	}
+	return r.end()
+}
+
+func benchLimits(r *report) error {
+	text, err := limitsPolicy()
+	if err != nil {
+		return err
+	}
+	results, err := measure(openWorkloads, bare, lintel(text))
+	if err != nil {
+		return err
+	}
+	r.begin("Added to open+close, with 10,000 paths and 1,024 programs", "Lintel", "hits", "target")
+	for i, w := range openWorkloads {
+		added := results[i][1].Typical - results[i][0].Typical
+		r.row(w.name, added, percent(results[i][1].hitRatio()), openTarget(r, i, added, results[i][1]))
+	}
+	return r.end()
+}
+
+// openTarget also holds the counters to what the workload is meant to do: hit every time, or miss every time.
+func openTarget(r *report, workload int, added float64, counted result) string {
+	name := openWorkloads[workload].name
+	meant, kind := counted.hits, "hits"
+	if name == newDirectory {
+		meant, kind = counted.misses, "misses"
+	}
+	return r.target(name, added <= openTargets[workload], "%.0f", openTargets[workload]) +
+		r.target(name, meant >= counted.Count, ", all %s", kind)
+}
+
+func these(paths ...string) func() []string { return func() []string { return paths } }
+
+func numbered(format string, count int) func() []string {
+	return func() []string {
+		paths := make([]string, count)
+		for i := range paths {
+			paths[i] = fmt.Sprintf(format, i)
+		}
+		return paths
+	}
+}
+
+func reopen(paths []string) (operation, error) { return openEach([]string{paths[0], paths[0]}) }
+
+// openEach warms up on the first path, and goes round the others.
+func openEach(paths []string) (operation, error) {
+	names := make([]*byte, len(paths))
+	for i, path := range paths {
+		names[i] = &append([]byte(path), 0)[0]
+	}
+	first, names := names[0], names[1:]
+	return operation{call: func(i int) error { return openAndClose(names[i%len(names)], unix.O_RDONLY) }}, openAndClose(first, unix.O_RDONLY)
+}
+
+// openAndClose makes raw calls, so that the Go runtime adds nothing.
+func openAndClose(path *byte, flags uintptr) error {
+	here := unix.AT_FDCWD
+	file, _, errno := unix.RawSyscall6(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(path)), flags, 0o644, 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	_, _ = unix.RawSyscallNoError(unix.SYS_CLOSE, file, 0, 0)
+	return nil
+}
