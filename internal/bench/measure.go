@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func runWorker(w workload, confinement string, count counter) (r result, err err
 	if w.granted {
 		program, confinement = granted, ""
 	}
-	command := exec.Command(program, "worker", w.name, confinement)
+	command := exec.Command(program, "worker", w.name, cmp.Or(confinement, "unconfined"))
 	command.Env, command.Stderr = []string{"GOGC=off", "GODEBUG=asyncpreemptoff=1,updatemaxprocs=0"}, os.Stderr
 	stdin, inErr := command.StdinPipe()
 	stdout, outErr := command.StdoutPipe()
