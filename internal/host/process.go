@@ -61,7 +61,7 @@ func readProcess(pid int) (process policy.Process, err error) {
 			process.Unit, process.ContainerID = unitOf(group.Path), ContainerID(group.Path)
 		}
 	}
-	process.Verity = verityDigest(dir + "exe")
+	process.Verity = VerityDigest(dir + "exe")
 	return process, nil
 }
 
@@ -86,7 +86,8 @@ func ContainerID(cgroup string) string {
 	return ""
 }
 
-func verityDigest(path string) []byte {
+// VerityDigest returns a file's SHA-256 fs-verity digest, or nil.
+func VerityDigest(path string) []byte {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil

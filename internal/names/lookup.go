@@ -41,6 +41,14 @@ func SystemServers(resolvConf string) (servers []netip.AddrPort) {
 	return servers
 }
 
+// Servers lists the name servers that a lookup would ask now.
+func (r *Resolver) Servers() []netip.AddrPort {
+	if len(r.options.Servers) > 0 {
+		return r.options.Servers
+	}
+	return SystemServers(ResolvConf)
+}
+
 // answer is what one query found. A name may well have addresses of one family only.
 type answer struct {
 	addresses []netip.Addr
@@ -53,10 +61,7 @@ func (r *Resolver) lookup(ctx context.Context, name string) (v4, v6 answer) {
 	if listed := fromHostsFile(r.options.HostsFile, name); len(listed) > 0 {
 		return answer{addresses: listed, ttl: hostsFileTTL}, answer{ttl: hostsFileTTL}
 	}
-	servers := r.options.Servers
-	if len(servers) == 0 {
-		servers = SystemServers(ResolvConf)
-	}
+	servers := r.Servers()
 	done := make(chan answer)
 	go func() { done <- query(ctx, servers, name, dns.TypeAAAA) }()
 	return query(ctx, servers, name, dns.TypeA), <-done

@@ -157,11 +157,12 @@ func (e *entry) update(v4, v6 answer, now time.Time) {
 }
 
 // Answers returns the sorted addresses of each name, with those still in their grace period.
-func (r *Resolver) Answers() map[string][]netip.Addr {
+func (r *Resolver) Answers(names []string) map[string][]netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	answers, now := map[string][]netip.Addr{}, r.now()
-	for name, e := range r.entries {
+	for _, name := range names {
+		e := cmp.Or(r.entries[name], &entry{})
 		maps.DeleteFunc(e.leftAt, func(_ netip.Addr, left time.Time) bool {
 			return !left.IsZero() && now.Sub(left) >= r.options.Grace
 		})

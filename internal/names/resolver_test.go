@@ -41,12 +41,12 @@ func TestTTLGraceAndFailure(t *testing.T) {
 		server.Set(t, step.records...)
 		before := server.Queries()
 		resolver.Refresh(t.Context())
-		got, asked, failed := fmt.Sprint(resolver.Answers()["a.test"]), server.Queries() > before, len(resolver.Failures()) > 0
+		got, asked, failed := fmt.Sprint(resolver.Answers([]string{"a.test"})["a.test"]), server.Queries() > before, len(resolver.Failures()) > 0
 		if got != step.want || asked != step.asked || failed != step.failed {
 			t.Errorf("step %d: got %s, asked %t, failed %t; want %+v", i, got, asked, failed, step)
 		}
 	}
-	if resolver.Keep(nil); len(resolver.Answers()) != 0 {
+	if resolver.Keep(nil); len(resolver.entries) != 0 {
 		t.Error("a dropped name is still followed")
 	}
 }
@@ -63,7 +63,7 @@ func TestHostsFileAndLongAnswers(t *testing.T) {
 	}
 	resolver := New(Options{Servers: []netip.AddrPort{server.Address}, HostsFile: hosts})
 	resolver.Add(t.Context(), []string{"listed.test", "many.test"})
-	if got := resolver.Answers(); len(got["many.test"]) != 200 || fmt.Sprint(got["listed.test"]) != "[10.1.1.1]" {
+	if got := resolver.Answers([]string{"listed.test", "many.test"}); len(got["many.test"]) != 200 || fmt.Sprint(got["listed.test"]) != "[10.1.1.1]" {
 		t.Errorf("got %v", got)
 	}
 }

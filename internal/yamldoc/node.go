@@ -74,8 +74,11 @@ type Entry struct {
 // Entries returns a mapping's entries, followed by those that "<<" merges in. A repeated key is a fault.
 func Entries(node *yaml.Node) (entries []Entry, faults []*Error) {
 	if node = Resolve(node); node.Kind != yaml.MappingNode {
-		return nil, []*Error{Errorf(node, `write "key: value" entries, indented under their parent, or {} for none`,
-			"expected a mapping, found %s", Describe(node))}
+		fix := `write "key: value" entries, indented under their parent, or {} for none`
+		if strings.Contains(node.Value, noBreakSpace) {
+			fix = "replace the no-break space with a plain one"
+		}
+		return nil, []*Error{Errorf(node, fix, "expected a mapping, found %s", Describe(node))}
 	}
 	var merged []Entry
 	entries = make([]Entry, 0, len(node.Content)/2)

@@ -11,6 +11,9 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+// noBreakSpace comes along with text that is copied from a web page.
+const noBreakSpace = "\u00a0"
+
 // Error is a fault at one place in a file.
 type Error struct {
 	Line, Column int
@@ -86,18 +89,21 @@ func syntaxError(text []byte, err error) *Error {
 		fault = &Error{Line: max(mark.Line, 1), Column: max(mark.Column, 1), Message: load.Message}
 	}
 	fault.Message = fmt.Sprintf("not valid YAML: %.200s", fault.Message)
-	fault.Fix = syntaxFix(fault.Message, Line(text, fault.Line))
+	fault.Fix = syntaxFix(fault.Message, text, lineAt(text, fault.Line))
 	return fault
 }
 
-func syntaxFix(message, line string) string {
-	content := strings.TrimLeft(line, " \t\u00a0")
+func syntaxFix(message string, text []byte, line string) string {
+	content := strings.TrimLeft(line, " \t")
 	indent := line[:len(line)-len(content)]
 	switch {
 	case strings.Contains(indent, "\t") || strings.Contains(message, "tab character"):
 		return "indent with spaces, not tabs"
-	case strings.Contains(line, "\u00a0"):
-		return "replace the no-break spaces with plain ones"
+	case strings.HasPrefix(content, "```"):
+		return "remove the Markdown fence"
+	case bytes.Contains(text, []byte(noBreakSpace)):
+		place := errorAt(text, bytes.Index(text, []byte(noBreakSpace)), "", "")
+		return fmt.Sprintf("replace the no-break space on line %d with a plain one", place.Line)
 	case strings.Contains(message, "anchor") || strings.Contains(message, "alphabetic or numeric"):
 		return `put a value that starts with "*" or "&" in quotes, and define an anchor before its alias`
 	case strings.Contains(message, "escape"):
@@ -108,8 +114,7 @@ func syntaxFix(message, line string) string {
 	return "check the indentation, and that quotes and brackets are closed"
 }
 
-// Line returns one line of a text, counting from 1, or "" if there is none.
-func Line(text []byte, number int) string {
+func lineAt(text []byte, number int) string {
 	for line := range bytes.Lines(text) {
 		if number--; number == 0 {
 			return strings.TrimRight(string(line), "\r\n")

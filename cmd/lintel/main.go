@@ -1,0 +1,55 @@
+// Lintel is an OpenTelemetry-native security sensor for Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/lintel/lintel/internal/display"
+)
+
+// environment is all that a command takes from its process.
+type environment struct {
+	args           []string
+	variables      []string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+func main() {
+	os.Exit(execute(context.Background(), environment{os.Args[1:], os.Environ(), os.Stdin, os.Stdout, os.Stderr}))
+}
+
+// The exit statuses of failure.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// exitError ends the program with a status. With no cause, the command has already said why.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.cause) }
+
+func execute(ctx context.Context, env environment) int {
+	root := newRoot(env)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[exitError](err)
+	if !ok {
+		// Commands return an exitError, so this one is cobra's.
+		exit = exitError{exitUsage, fmt.Errorf("%w\nRun \"%s --help\" for usage", err, command.CommandPath())}
+	}
+	if exit.cause != nil {
+		fmt.Fprintln(env.stderr, "lintel:", display.Lines(exit.cause.Error()))
+	}
+	return exit.status
+}

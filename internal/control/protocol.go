@@ -1,0 +1,71 @@
+// Package control carries commands to a running sensor, as lines of JSON over a socket that is root's alone.
+package control
+
+import (
+	"time"
+
+	"github.com/lintel/lintel/telemetry"
+)
+
+// Command is what a client asks for.
+type Command string
+
+// The commands.
+const (
+	GetStatus Command = "status"
+	Follow    Command = "events"
+	Reload    Command = "reload"
+	Stop      Command = "stop"
+	Unload    Command = "unload"
+)
+
+// request opens a connection with a command, and may later answer a challenge.
+type request struct {
+	Command   Command `json:"command,omitempty"`
+	Signature string  `json:"signature,omitempty"`
+}
+
+// Reply is one message from the sensor. A command may get several, and the last has Done set.
+type Reply struct {
+	Challenge string            `json:"challenge,omitempty"`
+	Record    *telemetry.Record `json:"record,omitempty"`
+
+	Done   bool    `json:"done,omitempty"`
+	Error  string  `json:"error,omitempty"`
+	Status *Status `json:"status,omitempty"`
+	Policy *Policy `json:"policy,omitempty"`
+	// Persists says that enforcement has outlived a stop.
+	Persists bool `json:"persists,omitempty"`
+}
+
+// Status is the output of "lintel status --json".
+type Status struct {
+	Running   bool `json:"running"`
+	Enforcing bool `json:"enforcing"`
+	// Problem says why the policy is not in force.
+	Problem string    `json:"problem,omitempty"`
+	Version string    `json:"version,omitempty"`
+	PID     int       `json:"pid,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Audit   bool      `json:"audit"`
+	Persist bool      `json:"persist"`
+	Locked  bool      `json:"locked"`
+	Policy  Policy    `json:"policy,omitzero"`
+	// Unresolved says why, for each DNS name whose last lookup failed.
+	Unresolved map[string]string `json:"unresolved,omitempty"`
+	Telemetry  *telemetry.Status `json:"telemetry,omitempty"`
+}
+
+// Policy describes the policy in force.
+type Policy struct {
+	Source   string    `json:"source"`
+	Digest   string    `json:"digest"`
+	Loaded   time.Time `json:"loaded"`
+	Rules    int       `json:"rules"`
+	Programs int       `json:"programs"`
+	Warnings []string  `json:"warnings,omitempty"`
+	// Stale says why the policy on disk is not the one in force.
+	Stale string `json:"stale,omitempty"`
+	// Lagging says why the policy could not be fitted to a change on the host.
+	Lagging string `json:"lagging,omitempty"`
+}

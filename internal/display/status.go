@@ -1,0 +1,175 @@
+package display
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lintel/lintel/internal/control"
+	"github.com/lintel/lintel/telemetry"
+)
+
+const (
+	labelWidth  = 12
+	mostListed  = 10
+	hooksPerRow = 4
+)
+
+// page collects labelled sections.
+type page struct {
+	Output
+	text strings.Builder
+}
+
+func (p *page) section(label string, rows ...string) {
+	if len(rows) > 0 {
+		body := strings.ReplaceAll(strings.Join(rows, "\n"), "\n", "\n"+strings.Repeat(" ", labelWidth))
+		fmt.Fprintf(&p.text, "%s%s\n", p.paint(bold, fmt.Sprintf("%-*s", labelWidth, label)), body)
+	}
+}
+
+// Status prints "lintel status".
+func (o Output) Status(status *control.Status) error {
+	p := &page{Output: o}
+	p.section("Sensor", p.sensorRows(status)...)
+	if status.Policy.Digest != "" {
+		p.section("Policy", p.policyRows(status)...)
+	}
+	if figures := status.Telemetry; figures != nil {
+		var hooks []string
+		for row := range slices.Chunk(figures.Hooks, hooksPerRow) {
+			hooks = append(hooks, strings.Join(row, ", "))
+		}
+		p.section("Hooks", hooks...)
+		p.section("Processes", fmt.Sprintf("%s tracked; %s identified on trust, having started before the sensor or the policy",
+			number(figures.Tracked), number(figures.OnTrust)))
+		p.section("Cache", cacheRows(figures.Cache)...)
+		p.section("Latency", p.latencyRows(figures.Warm, figures.Cold)...)
+		p.section("Violations", violationRows(figures)...)
+		p.section("Records", p.bookRows(figures)...)
+		p.section("Undecided", byReason(figures.Errors))
+		p.section("Export", p.exporterRows(figures.Exporters)...)
+	}
+	return o.write(p.text.String())
+}
+
+func (p *page) sensorRows(status *control.Status) []string {
+	if !status.Running {
+		return []string{p.paint(red, "not running"), Lines(strings.ReplaceAll(status.Problem, "; ", "\n"))}
+	}
+	state := p.paint(green, "enforcing")
+	if !status.Enforcing {
+		state = p.paint(red, "NOT ENFORCING")
+	} else if status.Audit {
+		state = p.paint(yellow, "auditing: nothing is refused")
+	}
+	if status.Persist {
+		state += ", persistent"
+	}
+	if status.Locked {
+		state += ", locked"
+	}
+	rows := []string{state, fmt.Sprintf("version %s, pid %d, up %s", line(status.Version), status.PID, time.Since(status.Started).Round(time.Second))}
+	if status.Problem != "" {
+		rows = append(rows, p.paint(red, Lines(status.Problem)))
+	}
+	return rows
+}
+
+func (p *page) policyRows(status *control.Status) []string {
+	policy := status.Policy
+	rows := []string{policy.Digest}
+	if status.Running {
+		rows = append(rows, fmt.Sprintf("%s: %s, %s, loaded %s", line(policy.Source),
+			plural(policy.Rules, "rule"), plural(policy.Programs, "program"), policy.Loaded.Local().Format(time.DateTime)))
+	}
+	if policy.Stale != "" {
+		rows = append(rows, p.paint(red, "stale")+", the policy on disk is not in force: "+Lines(policy.Stale))
+	}
+	if policy.Lagging != "" {
+		rows = append(rows, p.paint(red, "behind the host")+": "+Lines(policy.Lagging))
+	}
+	var warnings []string
+	for _, name := range slices.Sorted(maps.Keys(status.Unresolved)) {
+		warnings = append(warnings, p.paint(yellow, "unresolved: ")+line(name+": "+status.Unresolved[name]))
+	}
+	for _, warning := range policy.Warnings {
+		warnings = append(warnings, p.paint(yellow, "warning: ")+line(warning))
+	}
+	return append(rows, firstFew(warnings)...)
+}
+
+func firstFew(rows []string) []string {
+	if len(rows) <= mostListed {
+		return rows
+	}
+	return append(rows[:mostListed:mostListed], fmt.Sprintf("and %s more, which --json lists", number(len(rows)-mostListed)))
+}
+
+func cacheRows(cache telemetry.CacheStatus) []string {
+	if cache.Limit == 0 {
+		return []string{"off"}
+	}
+	return []string{
+		fmt.Sprintf("hit ratio %.2f%%: %s hit, %s missed", 100*cache.HitRatio, number(cache.Hits), number(cache.Misses)),
+		fmt.Sprintf("%s of %s entries used, %s, %s", number(cache.Usage), number(cache.Limit), plural(cache.Fills, "fill"), plural(cache.Evictions, "eviction")),
+		"invalidations: " + byReason(cache.Invalidations),
+	}
+}
+
+func violationRows(figures *telemetry.Status) []string {
+	width := 0
+	for _, series := range figures.Violations[:min(len(figures.Violations), mostListed)] {
+		width = max(width, len(series.Rule))
+	}
+	var rows []string
+	for _, series := range figures.Violations {
+		rows = append(rows, fmt.Sprintf("%-*s  %-7s  %-7s  %s", width, line(series.Rule), series.Operation, series.Action, number(series.Count)))
+	}
+	total := fmt.Sprintf("%s since %s", number(figures.Books.Violations), figures.Since.Local().Format(time.DateTime))
+	return append([]string{total}, firstFew(rows)...)
+}
+
+func (p *page) bookRows(figures *telemetry.Status) []string {
+	books := figures.Books
+	lost := byReason(books.Lost)
+	if lost != none {
+		lost = p.paint(red, lost)
+	}
+	rows := []string{
+		fmt.Sprintf("%s exported, %s queued, %s still in the kernel", number(books.Exported), number(books.Queued), number(books.InKernel)),
+		"suppressed: " + byReason(books.Suppressed),
+		"lost: " + lost,
+	}
+	if others := byReason(books.OthersLost); others != none {
+		rows = append(rows, "lost, of other kinds than violations: "+others)
+	}
+	const mebibyte = 1 << 20
+	return append(rows, fmt.Sprintf("journal: %.1f of %.1f MiB", float64(figures.JournalUsage)/mebibyte, float64(figures.JournalLimit)/mebibyte))
+}
+
+func (p *page) exporterRows(exporters []telemetry.ExporterStatus) (rows []string) {
+	for _, exporter := range exporters {
+		health := p.paint(green, "ok")
+		if !exporter.Healthy {
+			health = p.paint(red, "failing") + ": " + line(exporter.Error)
+		}
+		rows = append(rows, fmt.Sprintf("%-8s %s, %s", exporter.Signal, line(exporter.Destination), health))
+	}
+	return rows
+}
+
+const none = "none"
+
+func byReason(counts map[string]uint64) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if counts[reason] > 0 {
+			parts = append(parts, number(counts[reason])+" "+reason)
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), none)
+}

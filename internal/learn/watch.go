@@ -1,0 +1,100 @@
+package learn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/sensor"
+)
+
+// Watch learns from this host's real use for a time, or until ctx ends. It refuses nothing, and pins nothing.
+// progress is called once watching has begun, and about once a second from then on.
+//
+// It audits with the policy learnt so far. Known use then makes no events, so that a busy program's
+// reads cannot use up the rate limit and hide its one write.
+func (l *Learner) Watch(ctx context.Context, hostRoot string, duration time.Duration, progress func(left time.Duration)) (err error) {
+	l.watching = true
+	s, err := sensor.Open(sensor.Options{CacheEntries: sensor.DefaultCacheEntries, Arguments: true})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	compiled, err := audit(s, l.Policy(), hostRoot)
+	if err != nil {
+		return err
+	}
+	for _, warning := range compiled.Warnings() {
+		l.caveat("When watching began: " + warning.Message + ".")
+	}
+
+	end := time.Now().Add(duration)
+	ctx, cancel := context.WithDeadline(ctx, end)
+	defer cancel()
+	progress(duration)
+	var mu sync.Mutex
+	var changed bool
+	read := make(chan error, 1)
+	go func() {
+		read <- s.Read(ctx, func(events []sensor.Event) error {
+			mu.Lock()
+			defer mu.Unlock()
+			for _, event := range events {
+				changed = event.Process.PID != os.Getpid() && l.Observe(event) || changed
+			}
+			return nil
+		})
+	}()
+	for {
+		select {
+		case err := <-read:
+			if err != nil && ctx.Err() == nil {
+				return err
+			}
+			return l.noteOmissions(s)
+		case <-time.After(time.Second):
+		}
+		mu.Lock()
+		progress(max(time.Until(end), 0))
+		text, wasChanged := l.Policy(), changed
+		changed = false
+		mu.Unlock()
+		if ctx.Err() == nil && (wasChanged || compiled.Stale()) {
+			// On failure the earlier, narrower policy goes on reporting, so nothing is missed.
+			if next, err := audit(s, text, hostRoot); err == nil {
+				compiled = next
+			}
+		}
+	}
+}
+
+func audit(s *sensor.Sensor, text, hostRoot string) (*policy.Compiled, error) {
+	parsed, err := policy.Parse(policy.Source{Data: []byte(text)})
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := s.Compile(parsed, policy.Host{Files: host.New(hostRoot)}, policy.CompileOptions{Audit: true, Force: true, LogExecs: true})
+	if err != nil {
+		return nil, err
+	}
+	return compiled, s.Apply(compiled)
+}
+
+func (l *Learner) noteOmissions(s *sensor.Sensor) error {
+	stats, err := s.Stats()
+	var omitted uint64
+	for _, counts := range []map[string]uint64{stats.Suppressed, stats.Lost} {
+		for _, count := range counts {
+			omitted += count
+		}
+	}
+	if omitted > 0 {
+		l.caveat(fmt.Sprintf("%d uses came too fast to be looked at, so a right that was used only then is missing.", omitted))
+	}
+	return err
+}
