@@ -1,0 +1,79 @@
+package lifecycle
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/lintel/lintel/test/internal/rig"
+)
+
+func writeKeyPair(t *testing.T, privatePath, publicPath string) {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(nil)
+	privateDER, privateErr := x509.MarshalPKCS8PrivateKey(private)
+	publicDER, publicErr := x509.MarshalPKIXPublicKey(public)
+	if err := errors.Join(err, privateErr, publicErr); err != nil {
+		t.Fatal(err)
+	}
+	rig.Write(t, privatePath, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: privateDER})))
+	rig.Write(t, publicPath, string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: publicDER})))
+}
+
+func TestLock(t *testing.T) {
+	prepare(t)
+	writeKeyPair(t, "/root/key", "/etc/lintel/key.pub")
+	writeKeyPair(t, "/root/other", "/root/other.pub")
+	rig.Write(t, "/etc/lintel/settings.yaml", "policy: policy.yaml\nlock_key: key.pub\npersist: true\n")
+	t.Cleanup(func() { rig.Try(t, "lintel unload --key /root/key") })
+	sensor := rig.Run(t, "--config /etc/lintel/settings.yaml")
+	wantEnforcing(t)
+
+	for _, attempt := range []string{
+		fmt.Sprint("kill -KILL ", sensor.PID()),
+		fmt.Sprint("kill -HUP ", sensor.PID()),
+		"echo >> /etc/lintel/settings.yaml",
+		"cp /root/other.pub /etc/lintel/key.pub",
+		"mv /usr/local/bin/lintel /usr/local/bin/moved",
+		"rm -r /var/lib/lintel",
+		"rm /run/lintel/control.sock",
+		"rm -r /sys/fs/bpf/lintel",
+		"echo 0 > /proc/sys/kernel/ftrace_enabled",
+	} {
+		rig.Fails(t, attempt)
+	}
+	for _, command := range []string{"reload", "stop", "unload"} {
+		rig.Fails(t, "lintel "+command, "lintel sign --key KEY lintel-v1/"+command, "no signature")
+		rig.Fails(t, "lintel "+command+" --key /root/other", "not valid")
+	}
+	sensor.Prints("the signature is not valid")
+
+	rule, file := protect(t, "signed")
+	rig.Write(t, policyPath, policyWith(rule))
+	sensor.Says("is not the one in force")
+	wantVerdict(t, true, ungranted, "read", file)
+	// The file is swapped while the signer thinks. What was signed for is what must be applied.
+	rig.Write(t, "/root/empty.yaml", "version: 1\nrules: {}\n")
+	rig.Shell(t, `lintel reload --sign-with "lintel sign --key /root/key --policy `+policyPath+` | tee /root/signature; cp /root/empty.yaml `+policyPath+`"`)
+	wantVerdict(t, false, ungranted, "read", file)
+	rig.Write(t, policyPath, policyWith(rule))
+	rig.Fails(t, "lintel reload < /root/signature", "not valid")
+
+	rig.Shell(t, "lintel stop --key /root/key", "stays in force")
+	sensor.Exits(0)
+	rig.Fails(t, "lintel unload < /root/signature", "not valid")
+	rig.Shell(t, "cp /root/empty.yaml "+policyPath)
+	sensor = rig.Run(t, withPolicy+"--audit --lock-key /root/other.pub")
+	if status := rig.Status(t); !status.Locked || status.Audit || status.Policy.Rules != 2 || status.Policy.Stale == "" {
+		t.Errorf("a restart has changed what was locked: %+v", status)
+	}
+	wantEnforcing(t)
+	rig.Fails(t, "lintel stop --key /root/other", "not valid")
+	rig.Shell(t, "lintel stop --key /root/key")
+	sensor.Exits(0)
+	rig.Shell(t, "lintel unload --key /root/key", "Enforcement is removed")
+	wantVerdict(t, true, ungranted, "read", secret)
+}
