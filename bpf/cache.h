@@ -16,18 +16,26 @@ static __always_inline bool is_current(u64 place)
 	return READ_ONCE(state.epochs[(u32)place >> PLACE_SLOT_SHIFT]) == (u32)(place >> PLACE_EPOCH_SHIFT);
 }
 
-// Returns the directory's place, or something without PLACE_VALID.
-static __always_inline u64 cache_get(u64 inode, u64 generation)
+// Returns the directory's place, or 0. With the cache off, its one slot is never filled.
+static __always_inline u64 read_entry(struct cache_entry *entry, u64 inode, u64 generation)
 {
-	struct cache_entry *entry;
 	u64 place;
 
-	if (!cache_entries || !(entry = cache_slot(inode)))
+	if (unlikely(!entry))
 		return 0;
 	place = READ_ONCE(entry->place);
-	if (unlikely(READ_ONCE(entry->check) != inode + place * generation || !is_current(place)))
+	if (unlikely(READ_ONCE(entry->check) != inode + place * generation))
 		return 0;
+	barrier_var(place);
+	if (unlikely(!is_current(place)))
+		return 0;
+	barrier_var(place);
 	return place;
+}
+
+static __always_inline u64 cache_get(u64 inode, u64 generation)
+{
+	return read_entry(cache_slot(inode), inode, generation);
 }
 
 __noinline int cache_put(u64 directory, u64 place, u64 generation)

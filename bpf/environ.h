@@ -16,7 +16,7 @@ static long pass_string(u32 round, struct string_scan *scan)
 	char piece[96];
 	long read = bpf_probe_read_user_str(piece, sizeof(piece), (void *)scan->at);
 
-	if (read <= 0) {
+	if (read < 0) {
 		scan->at = UNREADABLE_TEXT;
 		return ROUND_LAST;
 	}
@@ -25,7 +25,8 @@ static long pass_string(u32 round, struct string_scan *scan)
 		scan->at += read - 1;
 		return ROUND_NEXT;
 	}
-	scan->at += read;
+	// The helper gives 0 for an empty string, and counts the NUL of any other.
+	scan->at += read ?: 1;
 	return --scan->left ? ROUND_NEXT : ROUND_LAST;
 }
 

@@ -8,14 +8,9 @@
 #define MAPPED_PREFIX ((u64)bpf_htonl(0xffff))
 #define LOOPBACK_IPV6_LOW ((u64)bpf_htonl(1) << 32)
 
-union socket_address {
-	struct {
-		u16 family;
-		__be16 port;
-		__be32 ipv4;
-	};
-	u64 words[3];
-};
+// How much of a socket address holds its family, port and address.
+#define IPV4_ADDRESS_SIZE 8
+#define IPV6_ADDRESS_SIZE 24
 
 // A peer is the two halves of an IPv6 address in network order, in which an IPv4 address is mapped.
 static __always_inline bool is_ipv4(u64 high, u64 low)
@@ -65,20 +60,49 @@ __noinline u64 find_range(u64 high, u64 low, u16 port, u64 generation)
 	return word_at(generation, search.first);
 }
 
-__noinline bool guard_peer(u64 high, u64 low, u16 port)
+// In a peer's entry, these take the place of the range's last port.
+#define PEER_VALID (1 << 0)
+#define PEER_CHECKS_CONFINEMENTS (1 << 1)
+
+static __always_inline u64 look_up_peer(u64 high, u64 low, u16 port, u64 generation)
 {
-	u64 generation = active_generation(), range, verdict = 0;
+	u64 entry =
+		find_range(high, low, port, generation) >> RANGE_NODE_SHIFT << RANGE_NODE_SHIFT | PEER_VALID;
+
+	return policy_flags(generation) & POLICY_CONFINES_NETWORK ? entry | PEER_CHECKS_CONFINEMENTS : entry;
+}
+
+// An IPv4 peer fits in a word, so it can be cached as a directory is. Like a place, its entry is no verdict.
+static __always_inline u64 recall_peer(u64 low, u16 port, u64 generation)
+{
+	u64 key = (low & ~0xffffffffULL) | port, entry;
+	u32 index = key * CACHE_HASH >> (64 - PEER_BITS);
+	struct cache_entry *slot = bpf_map_lookup_elem(&peers, &index);
+
+	if (slot && (entry = READ_ONCE(slot->place)) &&
+	    likely(READ_ONCE(slot->check) == key + entry * generation))
+		return entry;
+	entry = look_up_peer(0, low, port, generation);
+	if (slot)
+		*slot = (struct cache_entry){.check = key + entry * generation, .place = entry};
+	return entry;
+}
+
+static __always_inline bool guard_peer(u64 high, u64 low, u16 port)
+{
+	u64 generation = active_generation(), entry, verdict = 0;
 	u32 node;
 
 	if (!generation)
 		return false;
-	range = find_range(high, low, port, generation);
-	node = (range & ((1ULL << RANGE_SET_SHIFT) - 1)) >> RANGE_NODE_SHIFT;
-	if (node)
+	entry = is_ipv4(high, low) ? recall_peer(low, port, generation)
+				   : look_up_peer(high, low, port, generation);
+	node = (entry & ((1ULL << RANGE_SET_SHIFT) - 1)) >> RANGE_NODE_SHIFT;
+	if (node && !is_granted(node, OP_CONNECT, generation))
 		verdict = judge(node, OP_CONNECT, generation);
-	if (policy_flags(generation) & POLICY_CONFINES_NETWORK)
+	if (entry & PEER_CHECKS_CONFINEMENTS)
 		verdict =
-			graver(verdict, judge_confinements(range >> RANGE_SET_SHIFT, OP_CONNECT, generation));
+			graver(verdict, judge_confinements(entry >> RANGE_SET_SHIFT, OP_CONNECT, generation));
 	return unlikely(verdict) && act(verdict, generation, high, low, port);
 }
 
@@ -98,29 +122,32 @@ static __always_inline bool is_bound_to_ipv4(u64 sock)
 // Reads an address as the socket's protocol will, so that all spellings of a peer come to one.
 __noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
 {
-	u64 sock = LOAD(socket, socket, sk), wanted = size, high = 0, low;
-	u32 family = LOAD(sock, sock, __sk_common.skc_family), own;
-	union socket_address address = {};
+	u64 sock = LOAD(socket, socket, sk), high = 0, low;
+	u32 family = LOAD(sock, sock, __sk_common.skc_family), named, own, port;
 
-	barrier_var(wanted);
-	if (wanted > sizeof(address))
-		wanted = sizeof(address);
-	if (!is_inet(family) || bpf_probe_read_kernel(&address, wanted, (void *)name))
+	// The protocol rejects an address that is too short.
+	if (!is_inet(family) || size < IPV4_ADDRESS_SIZE)
 		return false;
 	// With AF_UNSPEC, connect disconnects. Sending takes it for IPv4, and on a raw socket for IPv6 too.
-	if (address.family != AF_UNSPEC)
-		family = address.family;
+	named = LOAD(sockaddr_in, name, sin_family);
+	if (named != AF_UNSPEC)
+		family = named;
 	else if (!sending || (family == AF_INET6 && LOAD(socket, socket, type) != SOCK_RAW))
 		return false;
 
 	if (family == AF_INET) {
-		low = (u64)address.ipv4 << 32 | MAPPED_PREFIX;
-	} else if (family == AF_INET6) {
-		high = address.words[1];
-		low = address.words[2];
+		low = LOAD(sockaddr_in, name, sin_addr.s_addr) << 32 | MAPPED_PREFIX;
+	} else if (family == AF_INET6 && size >= IPV6_ADDRESS_SIZE) {
+		u64 halves[2];
+
+		bpf_probe_read_kernel(halves, sizeof(halves),
+				      (void *)name + IPV6_ADDRESS_SIZE - sizeof(halves));
+		high = halves[0];
+		low = halves[1];
 	} else {
 		return false;
 	}
+	port = LOAD(sockaddr_in, name, sin_port);
 	// The unspecified address means this host: the socket's own IPv4 address if it is bound to one.
 	if (unlikely(!high && (!low || low == MAPPED_PREFIX))) {
 		own = LOAD(sock, sock, __sk_common.skc_rcv_saddr);
@@ -131,7 +158,7 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
 		else
 			low = LOOPBACK_IPV6_LOW;
 	}
-	return guard_peer(high, low, bpf_ntohs(address.port));
+	return guard_peer(high, low, bpf_ntohs((u16)port));
 }
 
 SEC("lsm/socket_connect")

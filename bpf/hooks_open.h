@@ -33,12 +33,11 @@ static __always_inline u64 real_dentry(u64 file)
 }
 
 // The canary is a memfd of the sensor's, which is refused whatever the policy says.
-__noinline bool is_canary(u64 file)
+static __always_inline bool is_canary(struct file *file)
 {
-	u64 inode = LOAD(file, file, f_inode);
+	struct inode *inode = file->f_inode;
 
-	return LOAD(inode, inode, i_ino) == state.canary_inode &&
-	       PEEK(super_block, PEEK(inode, inode, i_sb), s_dev) == state.canary_device;
+	return inode->i_ino == state.canary_inode && inode->i_sb->s_dev == state.canary_device;
 }
 
 __noinline u64 judge_device(u64 file, u64 generation)
@@ -129,46 +128,104 @@ __noinline bool guard_open(u64 file, u64 generation, u64 start)
 	// The script's own open may need the grants that it earns.
 	if (unlikely(awaited))
 		act_on_file(settle_scripts(file, place, generation), generation, file, 0);
+	if (!(place & PLACE_COVERED) && !start && !READ_ONCE(state.detours))
+		return false;
 	return decide_open(file, place, generation, start);
 }
 
-// Nearly every open is of an unprotected file in a cached directory, and ends in the first half of this.
+// Whether the cache alone can place this open. If no directory has moved since moves was read,
+// its entry was also right at the moment when that directory was the file's parent.
+static __always_inline bool is_simple(struct file *file, u64 moves)
+{
+	return !((READ_ONCE(state.moves) ^ moves) | READ_ONCE(state.detours)) &&
+	       (!overlays_borrow_dentries() ||
+		address_of(file->f_inode) == address_of(file->f_path.dentry->d_inode));
+}
+
+// Returns the place of a file in a directory that has rules on single children, or PLACE_TORN.
+static __always_inline u64 place_among_rules(u64 place, u64 directory, struct dentry *dentry, u64 generation)
+{
+	u32 sequence = dentry->d_seq.seqcount.sequence;
+	struct dentry *parent;
+
+	barrier();
+	parent = dentry->d_parent;
+	if (sequence & 1 || address_of(parent->d_inode) != directory ||
+	    address_of(parent) == address_of(dentry))
+		return PLACE_TORN;
+	place = child_place(place, address_of(dentry), generation);
+	return dentry->d_seq.seqcount.sequence == sequence ? place : PLACE_TORN;
+}
+
+// Allows an open, and counts it, if the cache and the usual grants are all that it needs.
+static __noinline bool allow_warm(struct file *file, u64 directory, u64 place, u64 generation, u64 moves)
+{
+	if (place & PLACE_RULED_CHILD)
+		place = place_among_rules(place, directory, file->f_path.dentry, generation);
+	if (!(place & PLACE_VALID) || !is_simple(file, moves))
+		return false;
+	if (!(place & PLACE_COVERED))
+		COUNT(lookups[0]);
+	else if (is_granted(node_of(place), operation_of(file->f_flags), generation))
+		COUNT(lookups[LOOKUP_PROTECTED]);
+	else
+		return false;
+	return true;
+}
+
+static __always_inline u64 directory_of(struct file *file)
+{
+	barrier();
+	return address_of(file->f_path.dentry->d_parent->d_inode);
+}
+
+// Decides under the clock, from the start. Returns the start if the decision is not over, and otherwise 0.
+static __noinline u64 time_open(struct file *file)
+{
+	u64 start = bpf_ktime_get_ns(), moves = READ_ONCE(state.moves), directory = directory_of(file);
+	u64 generation = active_generation();
+
+	if (!allow_warm(file, directory, cache_get(directory, generation), generation, moves))
+		return start;
+	record_latency(start, false);
+	return 0;
+}
+
+// Nearly every open is of an unprotected file in a cached directory, and takes the first return of 0.
+// That path is kept to as few values as there are registers.
 SEC("lsm/file_open")
 int file_open(u64 *context)
 {
-	struct counters *own = own_counters();
 	struct file *file = (void *)context[0];
-	u64 start = 0, moves, generation, place;
-	struct dentry *dentry;
+	struct counters *own = own_counters();
+	u64 moves, directory, generation, place, start = 0;
+	struct cache_entry *entry;
 
-	if (!own)
+	if (unlikely(!own))
 		return 0;
-	if (unlikely(next_sample(own) < WARM_SAMPLE_BELOW))
-		start = bpf_ktime_get_ns();
-	generation = active_generation();
+	if (unlikely(next_sample(own) < WARM_SAMPLE_BELOW)) {
+		if (!(start = time_open(file)))
+			return 0;
+		goto slowly;
+	}
 	moves = READ_ONCE(state.moves);
-	barrier();
-	dentry = file->f_path.dentry;
-	place = cache_get(address_of(dentry->d_parent->d_inode), generation);
-	// If no directory moved meanwhile, the entry was also right while that directory was the file's
-	// parent.
+	directory = directory_of(file);
+	entry = cache_slot(directory);
+	generation = active_generation();
+	place = read_entry(entry, directory, generation);
 	if (likely((place & (PLACE_VALID | PLACE_COVERED | PLACE_RULED_CHILD)) == PLACE_VALID &&
-		   READ_ONCE(state.moves) == moves && !READ_ONCE(state.detours) &&
-		   (!overlays_borrow_dentries() ||
-		    address_of(file->f_inode) == address_of(dentry->d_inode)))) {
+		   is_simple(file, moves))) {
 		__sync_fetch_and_add(&own->lookups[0], 1);
-		if (unlikely(start))
-			record_latency(start, false);
 		return 0;
 	}
-
-	if (!(place & PLACE_VALID)) {
-		if (unlikely(is_canary(address_of(file))))
-			return errno_if(true, CANARY_ERRNO);
-		if (!start && (u32)own->sampler < COLD_SAMPLE_BELOW)
-			start = bpf_ktime_get_ns();
-	}
-	return errno_if(guard_open(address_of(file), generation, start), EACCES);
+	if (place && allow_warm(file, directory, place, generation, moves))
+		return 0;
+	if (!place && own->sampler < COLD_SAMPLE_BELOW)
+		start = bpf_ktime_get_ns();
+slowly:
+	if (unlikely(is_canary(file)))
+		return errno_if(true, CANARY_ERRNO);
+	return errno_if(guard_open(address_of(file), active_generation(), start), EACCES);
 }
 
 // The canary for a policy that has no use for file_open: the sensor asks for its own I/O priority.

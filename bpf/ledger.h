@@ -48,7 +48,7 @@ struct latency {
 
 struct counters {
 	u64 lookups[4];
-	u64 sampler;
+	u32 sampler;
 	u64 fills;
 	u64 evictions;
 	u64 invalidations[REASON_ROOM];

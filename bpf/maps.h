@@ -47,6 +47,12 @@ struct {
 	MAP(ARRAY, u32, struct cache_entry, 1, BPF_F_MMAPABLE);
 } cache SEC(".maps");
 
+#define PEER_BITS 12
+
+struct {
+	MAP(ARRAY, u32, struct cache_entry, 1 << PEER_BITS, 0);
+} peers SEC(".maps");
+
 // Keyed by the thread group's leader. It is preallocated, because task storage can fail under preemption.
 // An entry is changed in place: a replaced one is reused at once, under the feet of its readers.
 struct {

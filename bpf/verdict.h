@@ -85,6 +85,30 @@ __noinline u64 judge_task(u64 task, u32 index, u32 operation, u64 generation)
 	return breach(node, index, operation, node->action);
 }
 
+// A short cut for the usual grants: true means that judge would allow it, and false means nothing.
+__noinline bool is_granted(u32 index, u32 operation, u64 generation)
+{
+	struct node *node = node_at(generation, index);
+	u64 right = operation % OP_GROUP, leader;
+	struct process *process;
+	struct program *program;
+	u32 set, membership;
+
+	barrier_var(right);
+	if (!node || right >= OP_GROUP || (operation == OP_WRITE && node->warden))
+		return false;
+	set = node->may[right];
+	if (set == SET_EVERYONE || !node->rule)
+		return true;
+	leader = address_of(bpf_get_current_task_btf()->group_leader);
+	process = bpf_map_lookup_elem(&processes, &leader);
+	if (!process || !((membership = READ_ONCE(process->memberships[0])) & MEMBER_HOLDS))
+		return false;
+	program = program_of(membership, generation);
+	return program && !(program->flags & PROGRAM_HAS_USER) &&
+	       set_has(set, slot_of(membership), generation);
+}
+
 static __always_inline u64 judge(u32 index, u32 operation, u64 generation)
 {
 	return judge_task(bpf_get_current_task(), index, operation, generation);

@@ -128,6 +128,7 @@ func (p *predecessor) knows(task uint64) (known bpf.CProcess) {
 	if err != nil || packed == nil {
 		return known
 	}
+	packed = append(packed, make([]byte, binary.Size(known))...)
 	_, _ = binary.Decode(packed, binary.NativeEndian, &known)
 	// This install may not see the script being opened.
 	for i, membership := range known.Memberships {

@@ -47,6 +47,12 @@ func (s *Sensor) openInstall(spec spec) error {
 	if err != nil {
 		return err
 	}
+	// With no hook to remove them, the entries that a failed start left may stand for other filesystems by now.
+	if current == "" {
+		if err := s.ledger.keepFilesystems(nil); err != nil {
+			return err
+		}
+	}
 	dir := s.pins.dir(fmt.Sprintf("%s%d-%s", installPrefix, installNumber(current)+1, spec.build))
 	if current != "" && strings.HasSuffix(current, "-"+spec.build) {
 		dir = current

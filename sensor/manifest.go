@@ -187,7 +187,12 @@ func readManifestSlot(dir string, slot uint32) (*manifest, error) {
 		}
 		packed.Write(page)
 	}
-	decompressor, err := gzip.NewReader(&packed)
+	return decodeManifest(&packed)
+}
+
+// decodeManifest ignores the padding of the last page.
+func decodeManifest(packed *bytes.Buffer) (*manifest, error) {
+	decompressor, err := gzip.NewReader(packed)
 	if err != nil {
 		return nil, err
 	}

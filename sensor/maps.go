@@ -23,9 +23,6 @@ const (
 
 var ledgerMaps = []string{ledgerMap, bpf.CMapCounters, bpf.CMapTallies, bpf.CMapFilesystems, bpf.CMapHandover, bpf.CMapEvents}
 
-// adjustSpec lets a test stand in for a build whose maps are laid out differently.
-var adjustSpec = func(*ebpf.CollectionSpec) (build string) { return bpf.Build() }
-
 // spec is the kernel side, ready to load.
 type spec struct {
 	*ebpf.CollectionSpec
@@ -47,7 +44,7 @@ func loadSpec(cacheEntries int) (spec, error) {
 	for _, name := range []string{stateMap, ledgerMap} {
 		loaded.Maps[name].Flags |= unix.BPF_F_MMAPABLE
 	}
-	return spec{loaded, fmt.Sprintf("%s-%d", adjustSpec(loaded), cacheEntries)}, nil
+	return spec{loaded, fmt.Sprintf("%s-%d", bpf.Build(), cacheEntries)}, nil
 }
 
 // installMaps lists the maps that an install has to itself. Constants are made anew with each program.

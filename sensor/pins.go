@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -30,6 +31,8 @@ const (
 	guardPrefix   = "guard-"
 	trackPrefix   = "track-"
 )
+
+var formatName = regexp.MustCompile(`^v[0-9]+$`)
 
 // pins is the lock on a PinDir. It is nil for a sensor that pins nothing.
 type pins struct {
@@ -105,7 +108,7 @@ func listInstalls(root string) (dirs []string, err error) {
 		return nil, nil
 	}
 	for _, format := range formats {
-		if format.Name() != formatDir && format.IsDir() {
+		if format.Name() != formatDir && formatName.MatchString(format.Name()) {
 			return nil, fmt.Errorf("%s holds state in format %q, which this version does not know; use a newer Lintel, or its \"lintel unload\"", root, format.Name())
 		}
 	}
@@ -156,7 +159,10 @@ func (p *pins) removeAll() error {
 	for _, dir := range dirs {
 		err = errors.Join(err, removeInstall(dir))
 	}
-	return errors.Join(err, os.RemoveAll(p.root))
+	err = errors.Join(err, os.RemoveAll(filepath.Join(p.root, formatDir)))
+	// Whatever else is in the directory is someone else's, and keeps it there.
+	_ = os.Remove(p.root)
+	return err
 }
 
 // removeInstall takes an install out of the kernel. The hooks that refuse go first,

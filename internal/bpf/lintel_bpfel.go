@@ -55,7 +55,8 @@ type CChunkKey struct {
 type CCounters struct {
 	_             structs.HostLayout
 	Lookups       [4]uint64
-	Sampler       uint64
+	Sampler       uint32
+	_             [4]byte
 	Fills         uint64
 	Evictions     uint64
 	Invalidations [8]uint64
@@ -494,6 +495,7 @@ const (
 	CMapHandover             = "handover"
 	CMapManifest             = "manifest"
 	CMapNodes                = "nodes"
+	CMapPeers                = "peers"
 	CMapPieces               = "pieces"
 	CMapProcesses            = "processes"
 	CMapPrograms             = "programs"
@@ -632,6 +634,7 @@ type CMapSpecs struct {
 	Handover    *ebpf.MapSpec `ebpf:"handover"`
 	Manifest    *ebpf.MapSpec `ebpf:"manifest"`
 	Nodes       *ebpf.MapSpec `ebpf:"nodes"`
+	Peers       *ebpf.MapSpec `ebpf:"peers"`
 	Pieces      *ebpf.MapSpec `ebpf:"pieces"`
 	Processes   *ebpf.MapSpec `ebpf:"processes"`
 	Programs    *ebpf.MapSpec `ebpf:"programs"`
@@ -680,6 +683,7 @@ type CMaps struct {
 	Handover    *ebpf.Map `ebpf:"handover"`
 	Manifest    *ebpf.Map `ebpf:"manifest"`
 	Nodes       *ebpf.Map `ebpf:"nodes"`
+	Peers       *ebpf.Map `ebpf:"peers"`
 	Pieces      *ebpf.Map `ebpf:"pieces"`
 	Processes   *ebpf.Map `ebpf:"processes"`
 	Programs    *ebpf.Map `ebpf:"programs"`
@@ -700,6 +704,7 @@ func (m *CMaps) Close() error {
 		m.Handover,
 		m.Manifest,
 		m.Nodes,
+		m.Peers,
 		m.Pieces,
 		m.Processes,
 		m.Programs,

@@ -11,7 +11,7 @@ func TestMain(m *testing.M) {
 	guest.Main(m, guest.Options{
 		KernelArgs: []string{"preempt=full"},
 		Binaries:   []string{"./test/kernel/actor"},
-		Packages:   []string{"bash", "coreutils", "python3-minimal", "dpkg", "xfsprogs", "btrfs-progs", "procps", "util-linux"},
+		Packages:   []string{"bash", "coreutils", "python3-minimal", "dpkg", "xfsprogs", "btrfs-progs", "procps", "ncurses-base"},
 	})
 }
 

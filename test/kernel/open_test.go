@@ -95,12 +95,14 @@ func TestAuditAllowsAndReports(t *testing.T) {
 
 func TestLookupsAreCountedExactly(t *testing.T) {
 	w := newWorld(t).keys()
+	w.sh("mkdir $(seq 0 199 | sed 's|.*|$D/srv/keys/& $D/srv/keys2/&|')")
 	w.enforce(keysPolicy)
 	reader := w.start("$D/bin/reader")
 	reader.want(allowed, "read $D/srv/keys2/key", "read $D/srv/keys/key")
-	w.sh("for i in $(seq 0 199); do mkdir $D/srv/keys2/$i $D/srv/keys/$i; done")
 
 	const rounds = 5000
+	// The first reading of the stats opens a file of its own.
+	w.stats()
 	before := w.stats()
 	reader.wantOnly(allowed, "repeat 5000 read $D/srv/keys2/key")
 	reader.wantOnly(allowed, "repeat 5000 read $D/srv/keys/key")

@@ -103,7 +103,9 @@ var processOperations = map[string]operation{
 	"map-writable-exec": through(func(fd int, _ []string) error {
 		return mapped(unix.Mmap(fd, 0, 4096, unix.PROT_WRITE|unix.PROT_EXEC, unix.MAP_PRIVATE))
 	}),
-	"map-read":     through(func(fd int, _ []string) error { return mapped(unix.Mmap(fd, 0, 4096, unix.PROT_READ, unix.MAP_PRIVATE)) }),
+	"map-read": through(func(fd int, _ []string) error {
+		return mapped(unix.Mmap(fd, 0, 4096, unix.PROT_READ, unix.MAP_PRIVATE))
+	}),
 	"protect-exec": through(func(fd int, _ []string) error { return protecting(fd, unix.MAP_PRIVATE) }),
 	"map-anonymous": func([]string) error {
 		return mapped(unix.Mmap(-1, 0, 4096, unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE|unix.MAP_ANON))

@@ -1,0 +1,197 @@
+package policy_test
+
+import (
+	"io/fs"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/lintel/lintel/policy"
+)
+
+func TestAPathCoversWholeComponentsAndEveryMountOfThem(t *testing.T) {
+	files := newTree("/srv/keys/a", "/srv/keys2/a")
+	files.mount("/mnt", 1, "/srv", "ext4")
+	files.mount("/srv/keys/inner/disk", 2, "/", "xfs")
+	files.mount("/elsewhere", 2, "/sub", "xfs")
+	files.mount("/srv/keys/proc", 3, "/", "proc")
+	c := compiled(t, policy.Host{Files: files}, "rules: {outer: {files: [/srv/keys]}, inner: {files: [/srv/keys/inner]}}")
+	wantRules(t, c, map[string]string{
+		"/srv/keys": "outer", "/srv/keys/a": "outer", "/mnt/keys/a": "outer", "/srv/keys/inner/disk/a": "inner", "/elsewhere/a": "inner",
+		"/srv/keys2/a": "", "/srv": "", "/mnt": "", "/srv/keys/proc/a": "",
+	})
+}
+
+func TestSymlinksAreFollowedOnlyWhereRootAloneCouldChangeThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		dirMode         fs.FileMode
+		dirUID, linkUID uint32
+		followed        bool
+	}{
+		"root's":                {0o755, 0, 0, true},
+		"root's, in /tmp":       {0o777 | fs.ModeSticky, 0, 0, true},
+		"a user's, in /tmp":     {0o777 | fs.ModeSticky, 0, 1000, false},
+		"in a user's directory": {0o755, 1000, 0, false},
+		"in a group's":          {0o775, 0, 0, false},
+	} {
+		files := newTree("/target/a")
+		files.put("/dir", fs.ModeDir|c.dirMode, c.dirUID, "")
+		files.put("/dir/link", fs.ModeSymlink, c.linkUID, "../target")
+		verdict := compiled(t, policy.Host{Files: files}, "rules: {r: {files: [/dir/link]}}").DecideFile(policy.Identity{}, policy.Read, "/target/a")
+		if verdict.Allowed == c.followed {
+			t.Errorf("%s: %+v", name, verdict)
+		}
+	}
+}
+
+func TestASymlinkLoopIsAWarning(t *testing.T) {
+	files := newTree()
+	files.put("/loop", fs.ModeSymlink, 0, "loop/loop/loop")
+	wantSaid(t, policy.Problems(compiled(t, policy.Host{Files: files}, "rules: {r: {files: [/loop]}}").Warnings()), "loops")
+}
+
+func TestTwoRulesOnOneFile(t *testing.T) {
+	const text = "rules:\n  a: {files: [/link]}\n  b: {files: [/data]}"
+	files := newTree("/data/a")
+	host := policy.Host{Files: files}
+	before := compiled(t, host, text)
+
+	files.put("/link", fs.ModeSymlink, 0, "/data")
+	_, err := policy.Compile(parsed(t, text), host, policy.CompileOptions{})
+	wantSaid(t, err, `p.yaml:4:15: rule "b" does not cover "/data", because rule "a" (p.yaml:3:3) names the same file`)
+
+	// Found late, the conflict costs the newcomer its match, however often it is found again.
+	for range 2 {
+		before = recompiled(t, before, host, text)
+		wantRules(t, before, map[string]string{"/data/a": "b"})
+		wantSaid(t, policy.Problems(before.Warnings()), `rule "a" does not cover "/data"`)
+	}
+}
+
+func TestAWrittenPathBeatsAMatch(t *testing.T) {
+	c := compiled(t, policy.Host{Files: newTree("/home/a/f", "/home/b/f", "/home/file")},
+		"rules: {all: {files: [/home/*/.ssh]}, one: {files: [/home/b/.ssh]}}")
+	wantRules(t, c, map[string]string{"/home/a/.ssh/id": "all", "/home/b/.ssh/id": "one", "/home/a/f": "", "/home/file/.ssh": ""})
+}
+
+func TestStaleSeesWhatMattersAndNothingElse(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*tree)
+		stale  bool
+	}{
+		"nothing":             {func(*tree) {}, false},
+		"an unrelated file":   {func(files *tree) { files.put("/srv/log", 0o644, 0, "") }, false},
+		"a new match":         {func(files *tree) { files.put("/home/b/f", 0o644, 0, "") }, true},
+		"a missing path made": {func(files *tree) { files.put("/srv/later", fs.ModeSymlink, 0, "/home") }, true},
+		"a symlink changed":   {func(files *tree) { files.put("/srv/link", fs.ModeSymlink, 0, "/home") }, true},
+		"a mount":             {func(files *tree) { files.mount("/mnt", 2, "/", "tmpfs") }, true},
+	} {
+		files := newTree("/home/a/f", "/srv/real/f")
+		files.put("/srv/link", fs.ModeSymlink, 0, "real")
+		result := compiled(t, policy.Host{Files: files}, "rules: {r: {files: [/home/*/.ssh, /srv/later, /srv/link]}}")
+		for range 3 {
+			result.Stale()
+		}
+		c.change(files)
+		if result.Stale() != c.stale {
+			t.Errorf("%s: stale is %t", name, !c.stale)
+		}
+	}
+}
+
+func TestASymlinkOnANewMountLendsNoIdentity(t *testing.T) {
+	const text = "rules: {r: {files: [/keys], read: [/opt/app/tool]}}"
+	files := newTree("/opt/app/tool", "/planted/tool")
+	host := policy.Host{Files: files}
+	before := compiled(t, host, text)
+	files.mount("/opt", 2, "/", "tmpfs")
+	files.put("/opt/app", fs.ModeSymlink, 0, "/planted")
+	planted := policy.Process{Executable: "/planted/tool"}
+	if holds := recompiled(t, before, host, text).Identify(planted).Holds; len(holds) != 0 {
+		t.Errorf("the planted file holds the grants of %s", holds[0].Name)
+	}
+	if len(compiled(t, host, text).Identify(planted).Holds) != 1 {
+		t.Error("the owner's own reload does not accept the new file")
+	}
+}
+
+func TestAContainersRuleGoesThroughItsMounts(t *testing.T) {
+	const text = "rules: {w: {container: {namespace: ml, labels: {app: ll*}}, files: [/models], read: [/bin/server]}}"
+	container := func(id, app string, device uint32) policy.Container {
+		files := &tree{files: map[string]file{}}
+		files.mount("/", device, "/", "overlay")
+		files.mount("/models", 1, "/volumes/"+id, "ext4")
+		files.put("/bin/server", 0o755, 0, "")
+		return policy.Container{ID: id, Namespace: "ml", Labels: map[string]string{"app": app}, Cgroup: uint64(device), Files: files}
+	}
+	host := policy.Host{Files: newTree("/bin/server"), Containers: []policy.Container{container("a", "llm", 10), container("b", "web", 11)}}
+	c := compiled(t, host, text)
+	wantRules(t, c, map[string]string{"/volumes/a/weights": "w", "/volumes/b/weights": "", "/models/weights": ""})
+	for id, want := range map[string]int{"a": 1, "b": 0, "": 0} {
+		if got := len(c.Identify(policy.Process{Executable: "/bin/server", ContainerID: id}).Holds); got != want {
+			t.Errorf("the server in container %q holds %d grants", id, got)
+		}
+	}
+	host.Containers = host.Containers[1:]
+	wantRules(t, recompiled(t, c, host, text), map[string]string{"/volumes/a/weights": ""})
+}
+
+func TestTheMostSpecificAddressDecides(t *testing.T) {
+	host := policy.Host{Files: newTree(), Names: map[string][]netip.Addr{"kms.example": {netip.MustParseAddr("::ffff:192.0.2.9")}}}
+	c := compiled(t, host, `
+rules:
+  wide: {addresses: [192.0.2.0/24]}
+  ports: {addresses: ["192.0.2.0/24:400-500"]}
+  host: {addresses: ["192.0.2.7:1-1000", "192.0.2.9:443"]}
+  named: {addresses: ["kms.example:443", "kms.example:444"]}`)
+	for peer, rule := range map[string]string{
+		"192.0.2.1:80": "wide", "192.0.2.1:443": "ports", "192.0.2.7:443": "host", "192.0.2.7:1001": "wide",
+		"[::ffff:192.0.2.9]:443": "host", "192.0.2.9:444": "named", "192.0.3.1:443": "",
+	} {
+		if got := c.DecideConnect(policy.Identity{}, netip.MustParseAddrPort(peer)); got.Rule != rule {
+			t.Errorf("%s: got %+v, want rule %q", peer, got, rule)
+		}
+	}
+	wantSaid(t, policy.Problems(c.Warnings()), `rule "named" does not cover 192.0.2.9`)
+}
+
+func TestLockOutsNeedForce(t *testing.T) {
+	files := newTree("/bin/sh", "/usr/bin/lintel", "/etc/passwd", "/etc/lintel/policy.yaml", "/lib/x86_64-linux-gnu/libc.so.6")
+	files.put("/dev/null", fs.ModeDevice|fs.ModeCharDevice, 0, "")
+	host := policy.Host{Files: files}
+	options := policy.CompileOptions{Self: "/usr/bin/lintel", Needs: []string{"/etc/lintel/policy.yaml"}, NeedsWrite: []string{"/var/lib/lintel"}}
+	for text, victim := range map[string]string{
+		"rules: {r: {files: [/]}}":                                     "ordinary programs",
+		"rules: {r: {files: [/lib]}}":                                  "ordinary programs",
+		"rules: {r: {files: [/usr], read: [everyone], run: []}}":       "ordinary programs",
+		"rules: {r: {devices: [/dev/null]}}":                           "ordinary programs",
+		"programs: {all: {user: \"0\", only_runs: [/usr/bin/lintel]}}": "ordinary programs",
+		"rules: {r: {files: [/etc/lintel]}}":                           "Lintel itself",
+		"rules: {r: {files: [/var], read: [everyone]}}":                "Lintel itself",
+		"rules: {r: {files: [/usr, /etc, /lib], read: [everyone]}}":    "",
+		"rules: {r: {files: [/etc/lintel], read: [/usr/bin/lintel]}}":  "",
+	} {
+		_, err := policy.Compile(parsed(t, text), host, options)
+		if victim == "" && err != nil || victim != "" && (err == nil || !strings.Contains(err.Error(), "would stop "+victim)) {
+			t.Errorf("%s: %v", text, err)
+		}
+		for _, override := range []policy.CompileOptions{{Force: true}, {Audit: true}} {
+			if _, err := policy.Compile(parsed(t, text), host, override); err != nil {
+				t.Errorf("%s with %+v: %v", text, override, err)
+			}
+		}
+	}
+}
+
+func TestWhatCannotBeCompiledIsNamed(t *testing.T) {
+	files := newTree()
+	files.mount("/net", 2, "/", "nfs4")
+	for text, part := range map[string]string{
+		"rules: {r: {files: [/net/a]}}":                                       "because it is on nfs4",
+		"programs: {p: {user: nobody-here}}":                                  `the user "nobody-here" is not in /etc/passwd`,
+		"programs: {p: {exe: /a, args: [" + strings.Repeat("x", 5000) + "]}}": "the limit is",
+	} {
+		_, err := policy.Compile(parsed(t, text), policy.Host{Files: files}, policy.CompileOptions{})
+		wantSaid(t, err, part)
+	}
+}

@@ -1,0 +1,66 @@
+package sensor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"reflect"
+	"testing"
+	"unsafe"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/layout"
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// A sensor takes these over from the one before. Changing one needs a new format version, and a migration.
+func TestPinnedFormat1KeepsItsLayout(t *testing.T) {
+	for name, c := range map[string][2]uintptr{
+		"ledger":            {unsafe.Sizeof(bpf.CLedger{}), 65664},
+		"ledger's folds":    {unsafe.Offsetof(bpf.CLedger{}.Folds), 128},
+		"counters":          {unsafe.Sizeof(bpf.CCounters{}), 840},
+		"tally":             {unsafe.Sizeof(bpf.CTally{}), 120},
+		"filesystem":        {unsafe.Sizeof(bpf.CFilesystem{}), 8},
+		"event's sizes":     {unsafe.Offsetof(bpf.CEvent{}.Sizes), 64},
+		"active generation": {unsafe.Offsetof(bpf.CState{}.Active), 0},
+		"memberships":       {unsafe.Offsetof(bpf.CProcess{}.Memberships), 4},
+		"ring":              {uintptr(ringBytes), 4 << 20},
+		"a rule's key":      {uintptr(layout.RuleKey("keys")), 0xffcec874073fa548},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("%s: %d, and in format 1 %d", name, c[0], c[1])
+		}
+	}
+}
+
+func TestAManifestOfFormat1OpensWhole(t *testing.T) {
+	disk := plan.Device{Major: 8, Minor: 1}
+	anchor := plan.Anchor{Root: "/", Point: "/srv"}
+	bindings := map[string][]plan.Binding{"/srv/*": {{
+		Real: "/srv/\xff", Location: plan.Location{Device: disk, Path: "/\xff"}, Anchor: anchor, Kind: plan.Mirror,
+		Uncacheable: true, Outbid: true, Shebang: "/bin/sh",
+	}}}
+	want := &manifest{
+		Policy: "sha256:1", Tables: "2", Note: []byte("note"), Serial: 3,
+		ProgramIDs: map[string]uint32{"key": 4096}, ProgramNames: map[uint32]string{4096: "signer"}, Executables: map[uint64]bool{5: true},
+		Rules:       map[uint64]manifestRule{8: {Name: "keys", Operations: 7, Actions: 2}},
+		Filesystems: map[plan.Device]uint32{disk: 6}, Anchors: map[plan.Device][]plan.Anchor{disk: {anchor}},
+		Memory: &plan.Memory{Scopes: map[string]*plan.Scope{"": {
+			Mounts: []plan.Mount{{ID: 2, Parent: 1, Device: disk, Anchor: anchor}}, Covers: bindings, Identities: bindings,
+		}}},
+	}
+	pages, err := want.encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	fresh, _ := binary.Append(nil, binary.NativeEndian, pages)
+	stored, err := os.ReadFile("testdata/manifest-1.gob.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, packed := range [][]byte{stored, fresh} {
+		if got, err := decodeManifest(bytes.NewBuffer(packed)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package kernel
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestFilesystemsBeneathAndOverARuleAreCovered(t *testing.T) {
+	w := newWorld(t).keys()
+	w.files("$D/hidden/under", "$D/buried/under")
+	w.sh("mkdir $D/srv/keys/late $D/aside")
+	w.mount("-t tmpfs tmpfs $D/srv/keys/early")
+	w.mount("-t tmpfs tmpfs $D/hidden")
+	w.files("$D/srv/keys/early/f", "$D/hidden/over")
+	w.enforce(keysPolicy + "  stacked: {files: [$D/hidden, $D/buried], read: [$D/bin/reader]}")
+	if w.compiled.Stale() {
+		t.Error("the policy is stale before anything has changed")
+	}
+
+	w.mount("-t tmpfs tmpfs $D/srv/keys/late")
+	w.mount("-t tmpfs tmpfs $D/buried")
+	w.files("$D/srv/keys/late/f", "$D/buried/over")
+	w.mount("-o bind $D $D/aside")
+	if !w.compiled.Stale() {
+		t.Error("new mounts did not make the policy stale")
+	}
+	w.recompile()
+	covered := []string{
+		"read $D/srv/keys/early/f", "read $D/srv/keys/late/f", "read $D/hidden/over", "read $D/buried/over",
+		"read $D/aside/hidden/under", "read $D/aside/buried/under",
+	}
+	reader, other := w.start("$D/bin/reader"), w.start("$D/bin/other")
+	reader.want(allowed, covered...)
+	other.want(refused, covered...)
+
+	// A filesystem keeps its rule wherever it goes.
+	w.sh("mkdir $D/moved")
+	w.mount("-o move $D/srv/keys/late $D/moved")
+	w.recompile()
+	other.want(refused, "read $D/moved/f")
+}
+
+func TestABindMountFromOutsideDoesNotSpreadARule(t *testing.T) {
+	w := newWorld(t).keys()
+	w.files("$D/outside/early/f", "$D/outside/late/f", "$D/later/placeholder")
+	w.mount("-o bind $D/outside/early $D/srv/keys/bound")
+	w.enforce(keysPolicy + "  later: {files: [$D/later]}")
+	w.wantWarning(`"$D/srv/keys/bound" is not covered: it is a bind mount of "$D/outside/early"`)
+	w.mount("-o bind $D/outside/late $D/later")
+	w.recompile()
+	w.wantWarning(`"$D/later" is not covered`)
+	w.start("$D/bin/other").want(allowed, "read $D/outside/early/f", "read $D/outside/late/f")
+}
+
+func TestARuleDoesNotPassToTheNextFilesystemWithItsDeviceNumber(t *testing.T) {
+	w := newWorld(t).keys()
+	device := func(dir string) string { return w.sh("stat -c %d " + dir) }
+	w.sh("mkdir $D/first $D/second; mount -t tmpfs tmpfs $D/first; touch $D/first/f")
+	old := device("$D/first")
+	w.enforce("rules: {s: {files: [$D/first]}}")
+	other := w.start("$D/bin/other")
+	other.want(refused, "read $D/first/f")
+
+	w.sh("umount $D/first")
+	w.mount("-t tmpfs tmpfs $D/second")
+	if now := device("$D/second"); now != old {
+		t.Fatalf("device %s was not reused: the new one is %s", old, now)
+	}
+	other.want(allowed, "create $D/second/f", "read $D/second/f")
+	w.recompile()
+	other.want(allowed, "read $D/second/f")
+}
+
+func TestNoMountGivesAFileAProgramsIdentity(t *testing.T) {
+	w := newWorld(t).keys()
+	w.sh("cp " + actorPath + " $D/impostor")
+	w.enforce(keysPolicy)
+	const read = " read $D/srv/keys/key"
+
+	private := w.start("$D/bin/other", inMountNamespace)
+	private.want(allowed, "run $D/bin/reader"+read, "mount $D/impostor $D/bin/reader bind")
+	private.want(refused, "run $D/bin/reader"+read)
+
+	w.mount("-o bind $D/impostor $D/bin/reader")
+	w.recompile()
+	w.wantWarning(`"$D/bin/reader" earns no grants, because its mount has changed`)
+	w.wantExit(refused, "$D/bin/reader"+read)
+	w.wantExit(refused, "$D/impostor"+read)
+	w.sh("umount $D/bin/reader")
+	w.wantExit(allowed, "$D/bin/reader"+read)
+}
+
+func TestRulesOnProcfsAndSysfsAreRejected(t *testing.T) {
+	w := newWorld(t)
+	for _, path := range []string{"/proc/sys", "/sys/kernel"} {
+		if _, err := w.compile("rules: {r: {files: [" + path + "]}}"); err == nil || !strings.Contains(err.Error(), "cannot be protected") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
