@@ -6,7 +6,7 @@ LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 C_SOURCES = $(wildcard bpf/*.[ch] internal/bench/*/*.c)
 GUEST_TESTS := ./internal/guest/... ./test/...
 
-.PHONY: build setup demo test test-unit test-guest soak bench lint generate check-generated
+.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -17,6 +17,10 @@ setup:
 demo:
 	@scripts/setup.sh guest
 	go run ./internal/demo
+
+dashboard:
+	@scripts/setup.sh test node
+	go run ./internal/demo -dashboard
 
 test: test-unit test-guest
 
@@ -37,12 +41,17 @@ bench:
 	@scripts/setup.sh guest
 	go run ./internal/bench $(BENCH)
 
+bench-telemetry:
+	@scripts/setup.sh test
+	go test -run '^$$' -bench . -benchtime 1x -timeout 2h ./test/telemetry
+
 lint: $(LINTER)
-	@scripts/setup.sh lint
+	@scripts/setup.sh lint node
 	go vet -tags cluster ./...
 	$(LINTER) run
 	$(if $(C_SOURCES),clang-format-19 --dry-run --Werror $(C_SOURCES))
 	shellcheck .ci/run $$(git ls-files '*.sh')
+	go run ./internal/demo -check-viewer
 
 $(LINTER):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)

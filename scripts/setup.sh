@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that a job needs, or names what is missing on other systems.
-# Usage: setup.sh guest|test|lint...
+# Usage: setup.sh guest|test|lint|node...
 set -eu
 
 # Each entry is COMMAND:PACKAGE.
@@ -8,6 +8,7 @@ guest='qemu-system-x86_64:qemu-system-x86 busybox:busybox-static mke2fs:e2fsprog
 test="$guest prometheus:prometheus promtool:prometheus prometheus-alertmanager:prometheus-alertmanager"
 lint='clang-19:clang-19 llvm-strip-19:llvm-19 clang-format-19:clang-format-19 shellcheck:shellcheck
 	/usr/include/bpf/bpf_helpers.h:libbpf-dev /usr/include/linux/bpf.h:linux-libc-dev'
+node='node:nodejs npm:npm'
 
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -29,6 +30,7 @@ for job in "$@"; do
 	guest) needs=$guest ;;
 	test) needs=$test ;;
 	lint) needs=$lint ;;
+	node) needs=$node ;;
 	*) echo "setup: unknown job $job" >&2 && exit 2 ;;
 	esac
 	for need in $needs; do

@@ -30,7 +30,7 @@ var (
 	Reason    = defineAttribute("lintel.reason", "Why it happened.")
 
 	FilePath    = defineAttribute("file.path", "The file or device.")
-	PathCut     = defineAttribute("lintel.path.cut", "True when the path was too long and its middle is missing.")
+	PathCut     = defineAttribute("lintel.path.cut", "True when the path was too long and its end is missing.")
 	PeerAddress = defineAttribute("network.peer.address", "The address of a connection's target.")
 	PeerPort    = defineAttribute("network.peer.port", "Its port.")
 	TargetPID   = defineAttribute("lintel.target.pid", "The process that was to be traced or signalled.")
