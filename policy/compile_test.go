@@ -185,9 +185,14 @@ func TestLockOutsNeedForce(t *testing.T) {
 
 func TestWhatCannotBeCompiledIsNamed(t *testing.T) {
 	files := newTree()
-	files.mount("/net", 2, "/", "nfs4")
+	files.mount("/srv/net", 2, "/", "nfs4")
+	files.mount("/efi", 3, "/", "vfat")
+	whole := compiled(t, policy.Host{Files: files}, "rules: {r: {files: [/srv, /efi]}}")
+	wantSaid(t, policy.Problems(whole.Warnings()), `"/srv/net" is not covered, because it is on nfs4`)
+	wantRules(t, whole, map[string]string{"/efi/BOOT": "r"})
 	for text, part := range map[string]string{
-		"rules: {r: {files: [/net/a]}}":                                       "because it is on nfs4",
+		"rules: {r: {files: [/efi/boot]}}":                                    "many spellings",
+		"rules: {r: {files: [/srv/net/a]}}":                                   "because it is on nfs4",
 		"programs: {p: {user: nobody-here}}":                                  `the user "nobody-here" is not in /etc/passwd`,
 		"programs: {p: {exe: /a, args: [" + strings.Repeat("x", 5000) + "]}}": "the limit is",
 	} {

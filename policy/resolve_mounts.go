@@ -125,13 +125,17 @@ var localFilesystems = []string{
 	"squashfs", "erofs", "iso9660", "bpf",
 }
 
-// unprotectable says why no rule can hold on a type of filesystem, or "".
-func unprotectable(filesystem string) string {
-	switch filesystem {
+// unprotectable says why no rule can hold at a location on a mount, or "".
+func (t *mountTable) unprotectable(index int, at plan.Location) string {
+	switch filesystem := t.mounts[index].Type; filesystem {
+	case "vfat", "msdos", "exfat", "ntfs", "ntfs3", "hfsplus", "cifs", "smb3":
+		if at.Path != "/" {
+			return "it is on " + filesystem + ", where a name has many spellings, so a rule can only cover the whole filesystem"
+		}
 	case "proc", "sysfs", "nsfs":
-		return "anyone can mount a copy of it that no rule would cover"
+		return "it is on " + filesystem + ", and anyone can mount a copy of that which no rule would cover"
 	case "nfs", "nfs4":
-		return "its files have no fixed path from its root"
+		return "it is on " + filesystem + ", whose files have no fixed path from its root"
 	}
 	return ""
 }

@@ -140,12 +140,11 @@ func (s *scope) direct(p Path, m match) (plan.Binding, int, bool) {
 		reject(p.Position, "run Lintel outside a chroot, or set host_root", "%q is on no known mount", m.real)
 		return plan.Binding{}, 0, false
 	}
-	filesystem := s.mounts.mounts[top].Type
-	if why := unprotectable(filesystem); why != "" {
-		reject(p.Position, "", "%q cannot be protected, because it is on %s and %s", m.real, filesystem, why)
+	binding := s.mounts.bind(top, m.real, plan.Direct)
+	if why := s.mounts.unprotectable(top, binding.Location); why != "" {
+		reject(p.Position, "", "%q cannot be protected, because %s", m.real, why)
 		return plan.Binding{}, 0, false
 	}
-	binding := s.mounts.bind(top, m.real, plan.Direct)
 	if len(binding.Location.Path) > maxLocationBytes || slices.ContainsFunc(strings.Split(m.real, "/"), func(name string) bool { return len(name) > 255 }) {
 		reject(p.Position, "", "%.200q is too long, or has a name of more than 255 bytes, once its symlinks and mounts are resolved", m.real)
 		return plan.Binding{}, 0, false
@@ -169,14 +168,15 @@ func (s *scope) cover(p Path) []plan.Binding {
 			if index != top {
 				binding = s.mounts.bind(index, m.real, plan.Mounted)
 			}
-			if unprotectable(s.mounts.mounts[index].Type) == "" && len(binding.Location.Path) <= maxLocationBytes &&
-				!s.spreads(p, index, binding) {
+			if s.holds(p, index, binding) && !s.spreads(p, index, binding) {
 				bindings = s.withMirror(bindings, index, binding)
 			}
 		}
 		for _, link := range m.links {
-			if top := s.mounts.top(link); top >= 0 && unprotectable(s.mounts.mounts[top].Type) == "" {
-				bindings = append(bindings, s.mounts.bind(top, link, plan.Link))
+			if top := s.mounts.top(link); top >= 0 {
+				if binding := s.mounts.bind(top, link, plan.Link); s.holds(p, top, binding) {
+					bindings = append(bindings, binding)
+				}
 			}
 		}
 	}
@@ -185,6 +185,15 @@ func (s *scope) cover(p Path) []plan.Binding {
 	}
 	s.memory.Covers[p.Pattern] = bindings
 	return bindings
+}
+
+// holds reports whether a rule can hold at a binding, and warns of a mount beneath the path on which it cannot.
+func (s *scope) holds(p Path, index int, binding plan.Binding) bool {
+	why := s.mounts.unprotectable(index, binding.Location)
+	if point := binding.Anchor.Point; why != "" && p.Position.Line > 0 && point != binding.Real && isWithin(point, binding.Real) {
+		s.warnf(p.Position, "", "%q is not covered, because %s", point, why)
+	}
+	return why == "" && len(binding.Location.Path) <= maxLocationBytes
 }
 
 // spreads reports whether a binding would carry a rule, through a bind mount, to files outside it.

@@ -1,10 +1,13 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,90 +22,110 @@ import (
 )
 
 // model does random things to a small tree, and compares each of the kernel's verdicts with the evaluator's.
+// It is both programs itself, which saves a round trip: "self" always, and "more" while its thread's real user is 1000.
 type model struct {
 	*world
-	random *rand.Rand
-	// The second actor is granted more.
-	actors     [2]*actor
-	identities [2]policy.Identity
+	random     *rand.Rand
+	tree       string
+	identities map[int]policy.Identity
 	mounts     []string
 	// changePolicy and mayMount are nil and false where the test has taken the sensor away.
 	changePolicy func()
 	mayMount     bool
 	compared     int
 	refusals     int
-	history      []string
+	history      [20][]any
+}
+
+// plainTree spares the evaluator looking for symlinks in a tree that has none.
+type plainTree struct {
+	policy.View
+	root string
+}
+
+func (v plainTree) Lstat(path string) (policy.FileInfo, error) {
+	if strings.HasPrefix(path, v.root) {
+		return policy.FileInfo{}, fs.ErrNotExist
+	}
+	return v.View.Lstat(path)
 }
 
 func newModel(w *world, seed uint64) *model {
-	w.programs("$D/bin/0", "$D/bin/1")
-	w.sh("mkdir -p $D/tree")
+	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true}
+	w.host.Files = plainTree{w.host.Files, w.dir}
+	w.check(os.Mkdir(m.tree, 0o755))
 	if seed%2 == 1 {
 		w.mount("-t tmpfs tmpfs $D/tree")
 	}
-	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), mayMount: true}
-	m.actors = [2]*actor{w.start("$D/bin/0"), w.start("$D/bin/1")}
 	m.changePolicy = m.newPolicy
 	m.newPolicy()
 	return m
 }
 
+func (m *model) child(dir string) string { return dir + "/" + string("abc"[m.random.IntN(3)]) }
+
 func (m *model) path() string {
-	path := m.dir + "/tree"
-	for range 1 + m.random.IntN(4) {
-		path += "/" + string("abc"[m.random.IntN(3)])
+	path := m.child(m.tree)
+	for range m.random.IntN(4) {
+		path = m.child(path)
 	}
 	return path
 }
 
-// existing returns the longest start of a random path that is there, and the name after it.
-func (m *model) existing() (there, next string) {
-	for next = m.path(); ; next = there {
-		there = filepath.Dir(next)
-		if unix.Lstat(next, &unix.Stat_t{}) == nil {
-			return next, next + "/" + string("abc"[m.random.IntN(3)])
-		}
-		if unix.Lstat(there, &unix.Stat_t{}) == nil {
-			return there, next
-		}
+// existing returns the longest start of a random path that is there, and a name that could be made.
+func (m *model) existing() (there string, isDir bool, free string) {
+	var stat unix.Stat_t
+	there = m.path()
+	for free = m.child(there); unix.Lstat(there, &stat) != nil; there = filepath.Dir(there) {
+		free = there
 	}
+	if isDir = stat.Mode&unix.S_IFMT == unix.S_IFDIR; !isDir {
+		free = m.child(filepath.Dir(there))
+	}
+	return there, isDir, free
 }
 
+func (m *model) enforceRules(rules string) {
+	self, err := os.Executable()
+	m.check(err)
+	m.enforce(fmt.Sprintf("programs: {self: {exe: %s}, more: {exe: %[1]s, user: user}}\nrules:\n  keep: {files: [$D/keep], read: [self, more]}\n%s", self, rules))
+	m.identities = map[int]policy.Identity{}
+	for _, uid := range []int{0, 1000} {
+		m.identities[uid] = m.compiled.Identify(policy.Process{Executable: self, UID: uint32(uid)})
+	}
+	m.remember(rules)
+}
+
+func (m *model) remember(what ...any) { m.history[m.compared%len(m.history)] = what }
+
 func (m *model) newPolicy() {
-	rights := []string{"write: [$D/bin/1]", "write: [$D/bin/1], read: [everyone]", "write: [$D/bin/1], read: [$D/bin/0]", "write: [everyone]", "read: [$D/bin/1]"}
-	text, used := "rules:\n  keep: {files: [$D/keep], read: [$D/bin/0, $D/bin/1]}\n", map[string]bool{}
+	rights := []string{"write: [more]", "write: [more], read: [everyone]", "write: [more], read: [self]", "write: [self]", "read: [more]"}
+	rules, used := "", map[string]bool{}
 	for i := range 6 {
 		if path := m.path(); !used[path] {
 			used[path] = true
-			text += fmt.Sprintf("  r%d: {files: [%s], %s}\n", i, path, rights[m.random.IntN(len(rights))])
+			rules += fmt.Sprintf("  r%d: {files: [%s], %s}\n", i, path, rights[m.random.IntN(len(rights))])
 		}
 	}
-	m.enforce(text)
-	m.identify(text)
-}
-
-func (m *model) identify(change string) {
-	m.history = append(m.history, change)
-	for i, a := range m.actors {
-		m.identities[i] = m.compiled.Identify(policy.Process{Executable: a.command.Path})
-	}
+	m.enforceRules(rules)
 }
 
 func (m *model) toggleMount() {
 	if len(m.mounts) > 0 {
 		m.check(unix.Unmount(m.mounts[0], 0))
 		m.mounts = nil
-	} else if there, _ := m.existing(); there != m.dir+"/tree" && unix.Mount("tmpfs", there, "tmpfs", 0, "") == nil {
+	} else if there, _, _ := m.existing(); there != m.tree && unix.Mount("tmpfs", there, "tmpfs", 0, "") == nil {
 		m.mounts = []string{there}
 	}
 	m.recompile()
-	m.identify(fmt.Sprint("mounts: ", m.mounts))
 }
 
-var modelOperations = []string{"read", "read", "read", "write", "mkdir", "mkdir", "create", "unlink", "rmdir", "link", "rename", "exchange"}
+var modelOperations = []string{"read", "read", "read", "write", "mkdir", "mkdir", "create", "remove", "remove", "link", "rename", "exchange"}
 
 // run returns the first disagreement. Each stretch leaves out some kinds of operation, which could hide another's fault.
 func (m *model) run(verdicts int) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	defer func() {
 		for _, point := range m.mounts {
 			m.check(unix.Unmount(point, 0))
@@ -111,12 +134,11 @@ func (m *model) run(verdicts int) error {
 	}()
 	for goal := m.compared + verdicts; m.compared < goal; {
 		operations := append(slices.DeleteFunc(slices.Clone(modelOperations), func(string) bool { return m.random.IntN(3) == 0 }), "read")
-		for range 400 {
+		for range scale(500, 3000) {
 			if err := m.step(operations[m.random.IntN(len(operations))]); err != nil {
-				return fmt.Errorf("%w, after:\n%s", err, strings.Join(m.history[max(0, len(m.history)-20):], "\n"))
+				return fmt.Errorf("%w, after %v, with mounts at %v", err, slices.Concat(m.history[m.compared%len(m.history):], m.history[:m.compared%len(m.history)]), m.mounts)
 			}
 		}
-		m.history = m.history[max(0, len(m.history)-20):]
 		if roll := m.random.IntN(4); roll < 2 && m.changePolicy != nil {
 			m.changePolicy()
 		} else if roll == 2 && m.mayMount {
@@ -127,57 +149,94 @@ func (m *model) run(verdicts int) error {
 }
 
 func (m *model) step(operation string) error {
-	which := m.random.IntN(2)
-	who := m.identities[which]
-	there, next := m.existing()
-	request := []string{operation, there}
-	verdict := m.compiled.DecideFile(who, policy.Write, there)
+	there, isDir, free := m.existing()
+	from, to := there, ""
 	switch operation {
-	case "read":
-		verdict = m.compiled.DecideFile(who, policy.Read, there)
 	case "mkdir", "create":
-		request[1], verdict = next, m.compiled.DecideFile(who, policy.Write, next)
+		from = free
 	case "link", "rename", "exchange":
-		onto, beside := m.existing()
-		if operation != "exchange" && m.random.IntN(4) > 0 {
-			onto = beside
-		}
-		request = append(request, onto)
-		if operation != "link" {
-			verdict = m.compiled.DecideMove(who, there, onto)
-		} else if verdict.Allowed {
-			verdict = m.compiled.DecideFile(who, policy.Write, onto)
+		onto, _, beside := m.existing()
+		if to = beside; operation == "exchange" || m.random.IntN(4) == 0 {
+			to = onto
 		}
 	}
-	if operation != "read" && slices.ContainsFunc(request[1:], m.isOffLimits) || len(request) == 3 && isSameFile(request[1], request[2]) {
+	if operation != "read" && m.isOffLimits(from) || to != "" && (m.isOffLimits(to) || isSameFile(from, to)) {
 		return nil
 	}
-	errno := m.actors[which].do(request...)
+	uid := 1000 * m.random.IntN(2)
+	m.setRealUser(uid)
+	err := attempt(operation, from, to, isDir)
+	m.setRealUser(0)
 	// The kernel gave up before it asked for a verdict, or after it got its way.
-	if errno != allowed && errno != refused {
+	if err != nil && !errors.Is(err, refused) {
 		return nil
 	}
-	m.compared++
-	m.history = append(m.history, fmt.Sprint(which, request, describe(errno)))
-	if errno == refused {
+
+	m.remember(uid, operation, from, to, err)
+	if m.compared++; err != nil {
 		m.refusals++
 	}
-	if verdict.Allowed != (errno == allowed) {
+	if verdict := m.evaluate(m.identities[uid], operation, from, to); verdict.Allowed != (err == nil) {
 		return fmt.Errorf("wrong verdict: the evaluator says %+v", verdict)
 	}
 	return nil
 }
 
+// setRealUser changes this thread alone, and leaves it root in all else.
+func (m *model) setRealUser(uid int) {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, uintptr(uid), 0, 0); errno != 0 {
+		m.Fatal(errno)
+	}
+}
+
+func attempt(operation, from, to string, isDir bool) error {
+	switch operation {
+	case "mkdir":
+		return unix.Mkdir(from, 0o755)
+	case "link":
+		return unix.Link(from, to)
+	case "rename":
+		return unix.Rename(from, to)
+	case "exchange":
+		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_EXCHANGE)
+	case "remove":
+		if isDir {
+			return unix.Rmdir(from)
+		}
+		return unix.Unlink(from)
+	}
+	fd, err := unix.Open(from, openFlags[operation], 0o644)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+var openFlags = map[string]int{"read": unix.O_RDONLY, "write": unix.O_WRONLY, "create": unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL}
+
+func (m *model) evaluate(who policy.Identity, operation, from, to string) policy.Verdict {
+	switch operation {
+	case "read":
+		return m.compiled.DecideFile(who, policy.Read, from)
+	case "rename", "exchange":
+		return m.compiled.DecideMove(who, from, to)
+	}
+	verdict := m.compiled.DecideFile(who, policy.Write, from)
+	if operation == "link" && verdict.Allowed {
+		return m.compiled.DecideFile(who, policy.Write, to)
+	}
+	return verdict
+}
+
 // isOffLimits keeps the tree's root in place, and the mounts where the compiled policy has them.
 func (m *model) isOffLimits(path string) bool {
-	return path == m.dir+"/tree" || slices.ContainsFunc(m.mounts, func(point string) bool { return strings.HasPrefix(point+"/", path+"/") })
+	return path == m.tree || slices.ContainsFunc(m.mounts, func(point string) bool { return strings.HasPrefix(point+"/", path+"/") })
 }
 
 // Renaming a file onto another name of its own does nothing, and asks nobody.
 func isSameFile(a, b string) bool {
-	first, errA := os.Lstat(a)
-	second, errB := os.Lstat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+	var first, second unix.Stat_t
+	return unix.Lstat(b, &second) == nil && unix.Lstat(a, &first) == nil && first.Ino == second.Ino && first.Dev == second.Dev
 }
 
 func TestModel(t *testing.T) {
@@ -185,9 +244,9 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint(entries, " entries"), func(t *testing.T) {
 			s := openSensor(t, sensor.Options{CacheEntries: entries})
 			compared, refusals := 0, 0
-			for seed := range uint64(scale(2, 34)) {
-				m := newModel(newWorldWith(t, s), seed)
-				if err := m.run(scale(1500, 10000)); err != nil {
+			for seed := range uint64(scale(2, 12)) {
+				m := newModel(newWorldWith(t, s), seed+uint64(entries))
+				if err := m.run(scale(3000, 28000)); err != nil {
 					t.Fatalf("seed %d: %v", seed, err)
 				}
 				compared, refusals = compared+m.compared, refusals+m.refusals
@@ -201,28 +260,27 @@ func TestModel(t *testing.T) {
 }
 
 func TestModelFindsEachMissingInvalidation(t *testing.T) {
-	pins := "/sys/fs/bpf/model"
-	t.Cleanup(func() { _ = sensor.Unload(pins) })
+	t.Cleanup(func() { _ = sensor.Unload(pinDir) })
 	for _, c := range []struct {
 		name    string
 		takeOut func(*model)
 	}{
 		{"policy change", func(m *model) {
-			active := m.activeGeneration(m.sh("echo " + pins + "/v1/install-*/state"))
+			active := m.activeGeneration(m.sh("echo " + pinDir + "/v1/install-*/state"))
 			m.mayMount = false
 			// Two changes come back to the same slot, where the old generation then passes for the new.
 			m.changePolicy = func() {
 				old := active.Load()
-				m.enforce("rules: {keep: {files: [$D/other], read: [$D/bin/0, $D/bin/1]}}")
+				m.enforceRules("")
 				m.newPolicy()
 				active.Store(old)
 			}
 		}},
-		{"directory move", detach(pins, "track-move_*")},
-		{"freed inode", detach(pins, "track-inode_freed-*")},
+		{"directory move", detach("track-move_*")},
+		{"freed inode", detach("track-inode_freed-*")},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			m := newModel(newWorldWith(t, openSensor(t, sensor.Options{CacheEntries: sensor.DefaultCacheEntries, PinDir: pins})), 1)
+			m := newModel(newWorldWith(t, openSensor(t, sensor.Options{CacheEntries: sensor.DefaultCacheEntries, PinDir: pinDir})), 1)
 			c.takeOut(m)
 			err := m.run(200000)
 			if err == nil {
@@ -233,12 +291,21 @@ func TestModelFindsEachMissingInvalidation(t *testing.T) {
 	}
 }
 
+// The kernel skips a tracing program in some cases, so neither of the two on a move may be needed for a right verdict.
+func TestModelFindsNoFaultWhenOneHookOnMovesIsSkipped(t *testing.T) {
+	for _, skipped := range []string{"track-move_starts-*", "track-move_ends-*"} {
+		m := newModel(pinnedWorld(t), 1)
+		detach(skipped)(m)
+		m.check(m.run(scale(2000, 10000)))
+	}
+}
+
 // detach has the sensor let go of its hooks, so that removing a pin takes one out. The next sensor puts it back.
-func detach(pins, pattern string) func(*model) {
+func detach(pattern string) func(*model) {
 	return func(m *model) {
 		m.changePolicy, m.mayMount = nil, false
 		m.check(m.sensor.Close())
-		m.sh("rm " + pins + "/v1/install-*/" + pattern)
+		m.sh("rm " + pinDir + "/v1/install-*/" + pattern)
 	}
 }
 

@@ -3,6 +3,9 @@ package kernel
 import (
 	"strings"
 	"testing"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
 func TestFilesystemsBeneathAndOverARuleAreCovered(t *testing.T) {
@@ -88,6 +91,30 @@ func TestNoMountGivesAFileAProgramsIdentity(t *testing.T) {
 	w.wantExit(refused, "$D/impostor"+read)
 	w.sh("umount $D/bin/reader")
 	w.wantExit(allowed, "$D/bin/reader"+read)
+}
+
+func TestFUSEIsCoveredAndNeverCached(t *testing.T) {
+	w := newWorld(t).keys()
+	w.files("$D/backing/s/d/f", "$D/backing/o/d/f")
+	w.sh("modprobe fuse; mkdir $D/fs")
+	root, err := fs.NewLoopbackRoot(w.expand("$D/backing"))
+	w.check(err)
+	server, err := fs.Mount(w.expand("$D/fs"), root, &fs.Options{MountOptions: fuse.MountOptions{DirectMountStrict: true}})
+	w.check(err)
+	t.Cleanup(func() { w.check(server.Unmount()) })
+	w.enforce("rules: {s: {files: [$D/fs/s], read: [$D/bin/reader]}}")
+	reader, other := w.start("$D/bin/reader"), w.start("$D/bin/other")
+	other.want(allowed, "read $D/fs/o/d/f")
+	reader.want(allowed, "read $D/fs/s/d/f")
+
+	before := w.stats().Cache
+	other.wantOnly(refused, "repeat 10 read $D/fs/s/d/f")
+	if after := w.stats().Cache; after.ProtectedMisses-before.ProtectedMisses != 10 || after.ProtectedHits != before.ProtectedHits {
+		t.Errorf("ten opens took the cache from %+v to %+v", before, after)
+	}
+	// The server moves a directory, and tells the kernel nothing.
+	w.sh("mv $D/backing/o/d $D/backing/s/moved")
+	other.want(refused, "read $D/fs/s/moved/f")
 }
 
 func TestRulesOnProcfsAndSysfsAreRejected(t *testing.T) {

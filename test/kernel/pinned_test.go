@@ -6,10 +6,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cilium/ebpf"
 
+	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -133,6 +135,32 @@ func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
 	other.want(refused, readKey)
 	if left := w.sh("ls " + pinDir + "/v1"); !strings.HasPrefix(left, "install-8-") || strings.Count(left, "install") != 1 {
 		t.Errorf("pinned: %q", left)
+	}
+}
+
+func TestAFullProcessTableFailsClosed(t *testing.T) {
+	w := pinnedWorld(t)
+	w.programs("$D/bin/confined")
+	w.enforce("programs: {c: {exe: $D/bin/confined, only_runs: []}}" + keysPolicy)
+	reader := w.start("$D/bin/reader")
+	processes, err := ebpf.LoadPinnedMap(w.sh("echo "+pinDir+"/v1/install-*/processes"), nil)
+	w.check(err)
+	defer processes.Close()
+	fillers := make([]uint64, processes.MaxEntries())
+	for i := range fillers {
+		fillers[i] = uint64(i)
+	}
+	if _, err := processes.BatchUpdate(fillers, make([]bpf.CProcess, len(fillers)), nil); !errors.Is(err, syscall.E2BIG) {
+		t.Fatalf("the table did not fill up: %v", err)
+	}
+
+	reader.want(allowed, readKey)
+	reader.want(syscall.EAGAIN, "run $D/bin/other nothing")
+	w.wantExit(refused, "$D/bin/reader"+readKey)
+	w.wantExit(killed, "$D/bin/confined nothing")
+	w.wantExit(allowed, "$D/bin/other read $D/srv/public")
+	if counted := w.stats().Errors["process_table_full"]; counted < 3 {
+		t.Errorf("%d failures were counted, want at least 3", counted)
 	}
 }
 
