@@ -37,6 +37,9 @@ func newRoot(env environment) *cobra.Command {
 		newExplain(env),
 		newImport(env),
 		newSchema(env),
+		newBench(env),
+		newHook(env),
+		newMan(),
 		newVersion(env),
 	)
 	return root

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/daemon"
 	"github.com/lintel/lintel/internal/nonblock"
 	"github.com/lintel/lintel/internal/settings"
@@ -43,6 +44,9 @@ func newRun(env environment) *cobra.Command {
 			options, closeLog := env.daemonOptions(s)
 			defer closeLog()
 			options.HangUps = hangUps
+			options.Containers = containers.New(containers.Options{
+				HostRoot: string(s.HostRoot), RunDir: runDir(s), CRISocket: string(s.CRISocket), NRISocket: string(s.NRISocket), Log: options.Log,
+			})
 			return daemon.Run(ctx, options)
 		}),
 	}

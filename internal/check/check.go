@@ -83,7 +83,7 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 	warnings := slices.Clone(compiled.Warnings())
 	for _, look := range []func() []policy.Problem{
 		subject.grantedInterpreters, subject.looseTrustedFiles, subject.missingUpdaters,
-		subject.escapingLinks, subject.exportedFilesystems, subject.missingResolver,
+		subject.escapingLinks, subject.exportedFilesystems, subject.missingResolver, subject.missingKubelet,
 	} {
 		warnings = append(warnings, look()...)
 	}

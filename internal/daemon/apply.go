@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/names"
@@ -68,6 +69,9 @@ func (d *daemon) apply(load *telemetry.Load, next *loadedPolicy) error {
 	if err == nil {
 		d.updateSummary(func(summary *control.Policy) { summary.Loaded = time.Now() })
 		d.setStale("")
+		if d.Containers != nil {
+			d.Containers.SetPolicy(next.Policy)
+		}
 	}
 	return err
 }
@@ -147,11 +151,11 @@ func (d *daemon) setStale(reason string) {
 	d.telemetry.SetStale(reason != "")
 }
 
-func (d *daemon) setContainers(containers []policy.Container) error {
+func (d *daemon) setContainers(list []policy.Container) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	d.containers = containers
-	if d.inForce == nil {
+	d.containers = list
+	if d.inForce == nil || !containers.HasSelectors(d.inForce.Policy) {
 		return nil
 	}
 	return d.recompile("container")

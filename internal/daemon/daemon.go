@@ -43,6 +43,8 @@ type Containers interface {
 	// Start calls update with the containers that exist, returns, and calls it again on each change until ctx ends.
 	// update returns once the recompiled policy is in force. Before the first policy, it only stores the list.
 	Start(ctx context.Context, update func([]policy.Container) error) error
+	// SetPolicy is called with each policy once it is in force.
+	SetPolicy(*policy.Policy)
 	// Describe fills in a workload from its ID.
 	Describe(*sensor.Workload)
 }

@@ -19,6 +19,9 @@ type Settings struct {
 	ControlSocket AbsolutePath `key:"control_socket" default:"/run/lintel/control.sock" doc:"The socket through which commands reach the sensor."`
 	PinDir        AbsolutePath `key:"pin_dir" default:"/sys/fs/bpf/lintel" doc:"Where enforcement is pinned, on a BPF filesystem."`
 
+	CRISocket Socket `key:"cri_socket" doc:"The container runtime's CRI socket on the host, or off. Left empty, the usual places are tried."`
+	NRISocket Socket `key:"nri_socket" doc:"The container runtime's NRI socket on the host, or off. Left empty, it is /run/nri/nri.sock."`
+
 	CacheEntries int  `key:"cache.entries" default:"65536" doc:"The size of the kernel's directory cache. 0 turns it off."`
 	JournalSize  Size `key:"journal.size" default:"128MiB" doc:"The most disk space that undelivered records may take."`
 

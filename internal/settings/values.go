@@ -21,6 +21,8 @@ type (
 	Path string
 	// AbsolutePath must be written absolute, so that every command finds the same place.
 	AbsolutePath string
+	// Socket is an absolute path, "off", or empty for a default.
+	Socket string
 	// Listen is HOST:PORT.
 	Listen string
 	// Size is a number of bytes.
@@ -50,6 +52,7 @@ var valueTypes = map[reflect.Type]valueType{
 	reflect.TypeFor[string]():        {"string", func(text, _ string) (any, error) { return text, nil }},
 	reflect.TypeFor[Path]():          {"path", parsePath},
 	reflect.TypeFor[AbsolutePath]():  {"path", parseAbsolutePath},
+	reflect.TypeFor[Socket]():        {"path", parseSocket},
 	reflect.TypeFor[Listen]():        {"address", parseListen},
 	reflect.TypeFor[bool]():          {"bool", parseBool},
 	reflect.TypeFor[int]():           {"number", parseCount},
@@ -77,6 +80,13 @@ func parseAbsolutePath(text, _ string) (any, error) {
 		return nil, errors.New("write an absolute path")
 	}
 	return filepath.Clean(text), nil
+}
+
+func parseSocket(text, base string) (any, error) {
+	if text == "" || text == "off" {
+		return text, nil
+	}
+	return parseAbsolutePath(strings.TrimPrefix(text, "unix://"), base)
 }
 
 func parseListen(text, _ string) (any, error) {

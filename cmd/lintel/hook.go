@@ -1,0 +1,40 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lintel/lintel/internal/containers"
+	"github.com/lintel/lintel/internal/display"
+	"github.com/lintel/lintel/internal/settings"
+)
+
+func newHook(env environment) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "hook",
+		Short: "Put a container's rules in force before it starts (an OCI hook)",
+		Long: "A container runtime runs this as a createRuntime hook, with the container's state on stdin.\n" +
+			"It returns once the container's rules are in force, and fails if they cannot be. With NRI it is not needed.",
+		Args: cobra.NoArgs,
+	}
+	required := command.Flags().Bool("required", false, "Also fail when no sensor is running, so that the container does not start.")
+	settings.AddFlags(command.Flags(), "control_socket")
+	command.RunE = env.withSettings(func(_ *cobra.Command, s settings.Settings, _ []string) error {
+		announcement, err := containers.FromOCIState(env.stdin)
+		if err != nil {
+			return err
+		}
+		err = containers.Announce(runDir(s), announcement)
+		if errors.Is(err, containers.ErrNoSensor) && !*required {
+			fmt.Fprintln(env.stderr, "lintel:", display.Lines(err.Error()))
+			return nil
+		}
+		return err
+	})
+	return command
+}
+
+func runDir(s settings.Settings) string { return filepath.Dir(string(s.ControlSocket)) }

@@ -1,0 +1,54 @@
+package containers
+
+import (
+	"sync"
+
+	"github.com/lintel/lintel/sensor"
+)
+
+// Describe fills in a workload from its ID, also after the container has ended.
+func (t *Tracker) Describe(workload *sensor.Workload) {
+	if workload.ID == "" {
+		return
+	}
+	known, found := t.names.get(workload.ID)
+	if !found {
+		var err error
+		if known, err = t.cri.describe(workload.ID); err != nil {
+			return
+		}
+		t.names.add(known)
+	}
+	*workload = known
+}
+
+// names remembers the workloads that were used last: at least generationSize, and at most twice that.
+type names struct {
+	mutex         sync.Mutex
+	recent, older map[string]sensor.Workload
+}
+
+const generationSize = 1024
+
+func newNames() *names { return &names{recent: map[string]sensor.Workload{}} }
+
+func (n *names) add(workload sensor.Workload) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if len(n.recent) >= generationSize {
+		n.recent, n.older = map[string]sensor.Workload{}, n.recent
+	}
+	n.recent[workload.ID] = workload
+}
+
+func (n *names) get(id string) (sensor.Workload, bool) {
+	n.mutex.Lock()
+	workload, recent := n.recent[id]
+	old, found := n.older[id]
+	n.mutex.Unlock()
+	if !recent && found {
+		n.add(old)
+		return old, true
+	}
+	return workload, recent
+}

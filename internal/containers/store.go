@@ -1,0 +1,52 @@
+package containers
+
+import (
+	"encoding/json"
+	"net/url"
+	"os"
+	"path/filepath"
+)
+
+// Running containers are stored under the run directory, so that a restarted sensor keeps their rules
+// even when the runtime is down or offers no way to list them.
+
+const storeVersion = 1
+
+type stored struct {
+	Version int
+	Announcement
+}
+
+func storePath(runDir, id string) string {
+	return filepath.Join(runDir, "containers", url.PathEscape(id)+".json")
+}
+
+func remember(runDir string, a Announcement) error {
+	data, err := json.Marshal(stored{Version: storeVersion, Announcement: a})
+	if err != nil {
+		return err
+	}
+	path := storePath(runDir, a.ID)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+func forget(runDir, id string) { _ = os.Remove(storePath(runDir, id)) }
+
+func remembered(runDir string) (all []Announcement) {
+	dir := filepath.Dir(storePath(runDir, ""))
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		var s stored
+		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if json.Unmarshal(data, &s) == nil && s.Version == storeVersion {
+			all = append(all, s.Announcement)
+		}
+	}
+	return all
+}

@@ -1,0 +1,150 @@
+// Package opencost times what a sensor adds to opening a file, on the machine that it runs on.
+package opencost
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/sensor"
+)
+
+const (
+	batch   = 256
+	batches = 31
+)
+
+// Row is the time of one open and close, in nanoseconds: the median of many batches.
+type Row struct {
+	Workload string  `json:"workload"`
+	Bare     float64 `json:"bare_ns"`
+	// Noise is how far apart two measurements of the bare call were.
+	Noise        float64 `json:"noise_ns"`
+	Added        float64 `json:"added_ns"`
+	AddedNoCache float64 `json:"added_without_cache_ns"`
+	HitRatio     float64 `json:"hit_ratio"`
+}
+
+// In each path, N stands for the number of the open.
+var workloads = []struct{ name, path string }{
+	{"same file again", "same/file"},
+	{"new file, known directory", "known/N"},
+	{"new directory", "new/N/file"},
+}
+
+// Measure works in a temporary directory under parent. Its sensors pin nothing, and protect nothing outside it.
+func Measure(ctx context.Context, parent string) (rows []Row, err error) {
+	// Fail for want of privileges before making any files.
+	probe, err := sensor.Open(sensor.Options{})
+	if err != nil {
+		return nil, err
+	}
+	if err := probe.Close(); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(parent, "lintel-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	paths, err := createFiles(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	var runs [4][]timing
+	for i, cacheEntries := range []int{noSensor, sensor.DefaultCacheEntries, 0, noSensor} {
+		if runs[i], err = timeAll(dir, paths, cacheEntries); err != nil || ctx.Err() != nil {
+			return nil, errors.Join(err, ctx.Err())
+		}
+	}
+	for i, workload := range workloads {
+		before, cached, uncached, after := runs[0][i].each, runs[1][i].each, runs[2][i].each, runs[3][i].each
+		bare := min(before, after)
+		rows = append(rows, Row{workload.name, bare, max(before, after) - bare, cached - bare, uncached - bare, runs[1][i].hitRatio})
+	}
+	return rows, nil
+}
+
+func createFiles(ctx context.Context, dir string) ([][]string, error) {
+	paths := make([][]string, len(workloads))
+	for i, workload := range workloads {
+		for n := range batch * batches {
+			path := filepath.Join(dir, strings.Replace(workload.path, "N", strconv.Itoa(n), 1))
+			if err := errors.Join(ctx.Err(), os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+				return nil, err
+			}
+			paths[i] = append(paths[i], path)
+		}
+	}
+	return paths, nil
+}
+
+const noSensor = -1
+
+type timing struct{ each, hitRatio float64 }
+
+func timeAll(dir string, paths [][]string, cacheEntries int) (timings []timing, err error) {
+	stats := func() (sensor.Stats, error) { return sensor.Stats{}, nil }
+	if cacheEntries != noSensor {
+		s, err := sensor.Open(sensor.Options{CacheEntries: cacheEntries})
+		if err != nil {
+			return nil, err
+		}
+		defer s.Close()
+		if err := protect(s, filepath.Join(dir, "protected")); err != nil {
+			return nil, err
+		}
+		stats = s.Stats
+	}
+	for _, workload := range paths {
+		before, beforeErr := stats()
+		each, err := timeOpens(workload)
+		after, afterErr := stats()
+		if err := errors.Join(beforeErr, err, afterErr); err != nil {
+			return nil, err
+		}
+		hits, misses := after.Cache.UnprotectedHits-before.Cache.UnprotectedHits, after.Cache.UnprotectedMisses-before.Cache.UnprotectedMisses
+		timings = append(timings, timing{each, float64(hits) / float64(max(hits+misses, 1))})
+	}
+	return timings, nil
+}
+
+// protect puts a rule on the filesystem, without which the sensor would have nothing to look up.
+func protect(s *sensor.Sensor, path string) error {
+	rule := &policy.Rule{Name: "bench", Action: policy.Deny, Files: []policy.Path{{Pattern: path}}}
+	compiled, err := s.Compile(&policy.Policy{Rules: []*policy.Rule{rule}}, policy.Host{Files: host.New("/")}, policy.CompileOptions{})
+	if err != nil {
+		return err
+	}
+	return s.Apply(compiled)
+}
+
+func timeOpens(paths []string) (float64, error) {
+	var means []float64
+	for part := range slices.Chunk(paths, batch) {
+		start := time.Now()
+		for _, path := range part {
+			file, err := unix.Open(path, unix.O_RDONLY, 0)
+			if err != nil {
+				return 0, fmt.Errorf("open %s: %w", path, err)
+			}
+			_ = unix.Close(file)
+		}
+		means = append(means, float64(time.Since(start))/batch)
+	}
+	slices.Sort(means)
+	return means[len(means)/2], nil
+}
