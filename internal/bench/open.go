@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,10 +19,11 @@ var openWorkloads = []workload{
 	{name: "protected file, granted", paths: these(secret), start: reopen, granted: true},
 	{name: "beside single-file rules", paths: these("/usr/bin/busybox"), start: reopen},
 	{name: newDirectory, paths: numbered("/bench/a/b/new/%d/file", batch*batches+1), start: openEach},
+	{name: newDirectory + ", unknown parent", paths: numbered("/bench/a/trees/%d/c/file", batch*batches+1), start: openEach},
 }
 
 // openTargets holds the most instructions that Lintel may add to each of openWorkloads.
-var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000}
+var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000, 2500}
 
 func benchOpen(r *report) error {
 	if err := loadAppArmorProfile(); err != nil {
@@ -69,7 +71,7 @@ func benchLimits(r *report) error {
 func openTarget(r *report, workload int, added float64, counted result) string {
 	name := openWorkloads[workload].name
 	meant, kind := counted.hits, "hits"
-	if name == newDirectory {
+	if strings.HasPrefix(name, newDirectory) {
 		meant, kind = counted.misses, "misses"
 	}
 	return r.target(name, added <= openTargets[workload], "%.0f", openTargets[workload]) +
