@@ -90,7 +90,7 @@ __noinline u64 judge_logging(u64 file, u64 generation)
 	u32 operation = operation_of(LOAD(file, file, f_flags));
 
 	if (operation != OP_RUN && is_logged(POLICY_LOGS_OPENS, PROGRAM_LOGS_OPENS, generation) &&
-	    PEEK(task_struct, task, cred) == PEEK(task_struct, task, real_cred))
+	    !has_borrowed_credentials(task))
 		return access_verdict(operation);
 	return 0;
 }

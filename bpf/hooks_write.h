@@ -5,14 +5,13 @@
 #include "hook.h"
 #include "locate.h"
 
-// An overlay copies a directory up by making an empty one in its work directory and moving that into place.
-static __always_inline bool is_copy_up(u32 source_place, u64 generation)
+// To write under a nested rule, an overlay first copies up the directories above it, whose rules the process
+// need not have. It makes each in its work directory, moves it into place, and sets its parent's attributes.
+__noinline bool is_copying_up(u32 place, u32 flag, u64 generation)
 {
-	struct node *node = node_at(generation, node_of(source_place));
-	u64 task = bpf_get_current_task();
+	struct node *node = node_at(generation, node_of(place));
 
-	return node && node->flags & NODE_STAGING &&
-	       PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
+	return node && node->flags & flag && has_borrowed_credentials(bpf_get_current_task());
 }
 
 __noinline u64 judge_write(u32 place, bool with_beneath, u64 generation)
@@ -25,6 +24,13 @@ __noinline u64 judge_write(u32 place, bool with_beneath, u64 generation)
 	return verdict;
 }
 
+static __always_inline bool decide_write(u64 dentry, u32 place, bool with_beneath, u64 generation)
+{
+	if (place & PLACE_BRANCH && is_copying_up(place, NODE_MIRROR, generation))
+		return false;
+	return act_on_dentry(judge_write(place, with_beneath, generation), generation, dentry);
+}
+
 __noinline bool guard_write(u64 dentry, bool with_beneath)
 {
 	u64 generation = active_generation();
@@ -32,16 +38,17 @@ __noinline bool guard_write(u64 dentry, bool with_beneath)
 
 	if (!generation)
 		return false;
-	place = locate(dentry, generation, with_beneath ? PLACE_BRANCH : PLACE_RULED_CHILD);
+	place = locate(dentry, generation, PLACE_BRANCH);
 	return place & (PLACE_COVERED | PLACE_BRANCH) &&
-	       act_on_dentry(judge_write(place, with_beneath, generation), generation, dentry);
+	       decide_write(dentry, place, with_beneath, generation);
 }
 
 __noinline bool decide_both_ends(u64 from, u64 to, u64 places, bool moves, u64 generation)
 {
-	u64 leaving = judge_write(places >> 32, moves, generation);
-	u64 arriving = judge_write(places, moves && !is_copy_up(places >> 32, generation), generation);
+	u64 leaving = judge_write(places >> 32, moves, generation), arriving = 0;
 
+	if (!(places & PLACE_BRANCH) || !is_copying_up(places >> 32, NODE_STAGING, generation))
+		arriving = judge_write(places, moves, generation);
 	if (outcome_of(arriving) > outcome_of(leaving))
 		return act_on_dentry(arriving, generation, to);
 	return act_on_dentry(leaving, generation, from);

@@ -23,6 +23,12 @@ static __always_inline u32 uid_of(u64 task)
 	return LOAD(cred, LOAD(task_struct, task, real_cred), uid.val);
 }
 
+// An overlay acts on its layers with the credentials of whoever mounted it.
+static __always_inline bool has_borrowed_credentials(u64 task)
+{
+	return PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
+}
+
 static __always_inline struct process *track(u64 task)
 {
 	u64 leader = leader_of(task);

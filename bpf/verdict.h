@@ -75,10 +75,8 @@ __noinline u64 judge_task(u64 task, u32 index, u32 operation, u64 generation)
 	if (operation == OP_READ && (u32)bpf_get_current_pid_tgid() == ledger.compiler_thread &&
 	    is_sensor(task))
 		return 0;
-	// An overlay acts on its layers with borrowed credentials, after the same rule saw the outer
-	// operation.
-	if (node->flags & NODE_MIRROR && node->action == ACTION_AUDIT &&
-	    PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred))
+	// The same rule has seen the operation on the overlay itself.
+	if (node->flags & NODE_MIRROR && node->action == ACTION_AUDIT && has_borrowed_credentials(task))
 		return 0;
 	if (task_is_in(task, node->quiet, MEMBER_IS | MEMBER_HOLDS, generation))
 		return breach(node, index, operation, ACTION_QUIET);

@@ -136,6 +136,18 @@ func TestOverlayGivesOneVerdictBeforeAndAfterCopyUp(t *testing.T) {
 	}
 }
 
+func TestAnOverlayCopiesUpTheDirectoriesAboveANestedRule(t *testing.T) {
+	w := newWorld(t)
+	w.programs("$D/bin/writer")
+	w.files("$D/lower/outer/between/inner/f")
+	filesystems["overlay"](w)
+	w.enforce("rules: {outer: {files: [$D/fs/outer], read: [everyone]}, inner: {files: [$D/fs/outer/between/inner], write: [$D/bin/writer]}}")
+	writer := w.start("$D/bin/writer")
+	writer.want(allowed, "write $D/fs/outer/between/inner/f")
+	w.wantEvents()
+	writer.want(refused, "chmod $D/fs/outer/between", "chmod $D/upper/outer/between", "create $D/fs/outer/between/new")
+}
+
 func TestAUsersOwnOverlayReachesNoProtectedFile(t *testing.T) {
 	w := newWorld(t).keys()
 	w.sh("modprobe overlay; mkdir $D/empty $D/work $D/upper $D/as-lower $D/as-upper; chown -R user:user $D/srv $D/work $D/upper")
