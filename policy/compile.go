@@ -23,6 +23,9 @@ type CompileOptions struct {
 	NeedsWrite []string
 	// Lock, if not nil, protects the sensor from root. Only Self may then write these host paths, or Self.
 	Lock []string
+
+	// previous is nil when the policy's owner is loading it.
+	previous *plan.Memory
 }
 
 // Compiled is a policy that is bound to one host. It is safe for concurrent use.
@@ -59,17 +62,13 @@ func (c *Compiled) Paths() []ResolvedPath { return c.paths }
 // Stale reports whether a mount, a wildcard's matches or a symlink has changed. It is cheap enough to poll.
 func (c *Compiled) Stale() bool { return c.rota.poll() }
 
-// Plan is for the sensor package. What it returns is no part of this package's API.
-func (c *Compiled) Plan() *plan.Plan { return c.plan }
+func init() {
+	plan.Of = func(compiled any) *plan.Plan { return compiled.(*Compiled).plan }
+	plan.Resume = func(options any, previous *plan.Memory) { options.(*CompileOptions).previous = previous }
+}
 
 // Compile binds a policy to a host. Its error is Problems, unless the host cannot be read.
 func Compile(p *Policy, host Host, options CompileOptions) (*Compiled, error) {
-	return Recompile(p, host, options, nil)
-}
-
-// Recompile is for the sensor package. It is Compile for a host that has changed under a policy in force:
-// nothing loses its protection, and a conflict is a warning.
-func Recompile(p *Policy, host Host, options CompileOptions, previous *plan.Memory) (*Compiled, error) {
 	c := &compiler{
 		Compiled: &Compiled{
 			host: host, rota: &rota{}, positions: map[*plan.Rule]Position{},
@@ -80,7 +79,7 @@ func Recompile(p *Policy, host Host, options CompileOptions, previous *plan.Memo
 				Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
 			},
 		},
-		policy: p, options: options, previous: previous,
+		policy: p, options: options,
 		indexes: map[*Program]int{}, builtIn: map[[2]string]*plan.Rule{}, scopes: map[string]*scope{}, said: map[Problem]bool{},
 	}
 	var err error
@@ -107,9 +106,8 @@ func Recompile(p *Policy, host Host, options CompileOptions, previous *plan.Memo
 
 type compiler struct {
 	*Compiled
-	policy   *Policy
-	options  CompileOptions
-	previous *plan.Memory
+	policy  *Policy
+	options CompileOptions
 
 	hostScope *scope
 	// scopes holds those of the containers that a selector has picked.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -96,7 +97,9 @@ func compiled(t *testing.T, host policy.Host, text string) *policy.Compiled {
 
 func recompiled(t *testing.T, before *policy.Compiled, host policy.Host, text string) *policy.Compiled {
 	t.Helper()
-	c, err := policy.Recompile(parsed(t, text), host, policy.CompileOptions{}, before.Plan().Memory)
+	var options policy.CompileOptions
+	plan.Resume(&options, plan.Of(before).Memory)
+	c, err := policy.Compile(parsed(t, text), host, options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -40,7 +40,7 @@ func (s *Sensor) apply(src source) error {
 	if err != nil {
 		return err
 	}
-	p := src.result.Plan()
+	p := plan.Of(src.result)
 	next, ids := s.manifest.next(p, filesystems)
 	tables, err := layout.Build(p, layout.Numbers{Programs: ids, Filesystems: filesystems})
 	if err != nil {
@@ -83,7 +83,7 @@ const maxRecompiles = 10
 func (s *Sensor) prepare(src *source) (wanted []hook, detours bpf.CDetour, filesystems map[plan.Device]uint32, err error) {
 	in := s.install
 	for range maxRecompiles {
-		p := src.result.Plan()
+		p := plan.Of(src.result)
 		wanted, detours = hooksFor(p, in.cacheEntries > 0)
 		if err = s.attach(wanted); err != nil {
 			return nil, 0, nil, err

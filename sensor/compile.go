@@ -63,7 +63,9 @@ func (s *Sensor) compile(src *source, again bool) (err error) {
 		gone := s.goneFilesystems()
 		src.gone, src.memory = gone, s.manifest.Memory.Without(func(device plan.Device) bool { return gone[device] })
 	}
-	src.result, err = policy.Recompile(src.policy, src.host, src.options, src.memory)
+	options := src.options
+	plan.Resume(&options, src.memory)
+	src.result, err = policy.Compile(src.policy, src.host, options)
 	return err
 }
 

@@ -19,3 +19,19 @@ func TestMissingLSM(t *testing.T) {
 	}
 	rig.Shell(t, "lintel unload", "Nothing was loaded")
 }
+
+const run = "lintel run --policy-inline '{version: 1, rules: {a: {files: /srv}}}'"
+
+// With securityfs hidden, the hooks attach without complaint, and only the canary can tell that they never run.
+func TestTheCanaryFindsTheMissingLSM(t *testing.T) {
+	rig.Fails(t, `unshare -m sh -c "umount /sys/kernel/security; `+run+`"`, "nothing is being enforced", "lsm=")
+	rig.Shell(t, "lintel unload", "Nothing was loaded")
+}
+
+func TestMissingBTF(t *testing.T) {
+	rig.Fails(t, `unshare -m sh -c "mount -t tmpfs none /sys/kernel/btf; `+run+`"`, "no BTF", "CONFIG_DEBUG_INFO_BTF=y")
+}
+
+func TestMissingPrivileges(t *testing.T) {
+	rig.Fails(t, `su user -c "/usr/local/bin/`+run+`"`, "may not load BPF programs", "run it as root")
+}

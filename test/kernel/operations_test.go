@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,6 +92,11 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 				lines = append(lines, strings.NewReplacer("@", inside, "%", outside).Replace(operation))
 			}
 			return lines
+		}
+		// Overlays got O_TMPFILE in Linux 6.10.
+		writeOperations := slices.Clone(writeOperations)
+		if strings.HasSuffix(w.Name(), "/overlay") && other.do("tmpfile", w.expand("$D/fs")) == unix.EOPNOTSUPP {
+			writeOperations = slices.DeleteFunc(writeOperations, func(line string) bool { return strings.Contains(line, "tmpfile") })
 		}
 		reads, writes, free := prepare("read", readOperations), prepare("write", writeOperations), prepare("free", freeOperations)
 		other.want(allowed, prepare("bare", writeOperations)...)

@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// guard makes every write at or beneath a path, and to the symlinks that lead to it, need the warden's consent.
+func (c *compiler) guard(s *scope, p Path, warden *plan.Rule) {
+	for _, binding := range s.cover(p) {
+		mark := c.mark(binding)
+		if binding.Kind == plan.Staging {
+			mark.Staging = true
+		} else if mark.Warden == nil || mark.Warden.Rank < warden.Rank {
+			mark.Warden, mark.WardenMirror = warden, binding.Kind == plan.Mirror
+		}
+	}
+}
+
+// claim is a rule's bid to cover a location.
+type claim struct {
+	rule    *plan.Rule
+	path    Path
+	scope   *scope
+	binding *plan.Binding
+	// late is set when the claim is new since the policy was loaded.
+	late bool
+}
+
+func (c *compiler) claimFiles(source *Rule, rule *plan.Rule) {
+	for _, s := range c.scopesOf(source.Container, source.Position) {
+		for _, p := range source.Files {
+			held := map[plan.Location]bool{}
+			if s.before != nil {
+				for _, binding := range s.before.Covers[p.Pattern] {
+					held[binding.Location] = !binding.Outbid
+				}
+			}
+			for i, binding := range s.cover(p) {
+				switch binding.Kind {
+				case plan.Link:
+				case plan.Staging:
+					c.mark(binding).Staging = true
+				default:
+					late := c.options.previous != nil && !held[binding.Location]
+					c.claims = append(c.claims, claim{rule: rule, path: p, scope: s, binding: &s.cover(p)[i], late: late})
+				}
+			}
+			c.notePaths(s, ResolvedPath{Path: p, Rule: source})
+		}
+	}
+}
+
+func (c *compiler) notePaths(s *scope, resolved ResolvedPath) {
+	if s.container != nil || resolved.Rule == nil && resolved.Program == nil {
+		return
+	}
+	for _, m := range s.find(resolved.Path) {
+		resolved.Real, resolved.Exists = m.real, m.exists
+		c.paths = append(c.paths, resolved)
+	}
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}
+
+// settleClaims gives each location to one rule. A path that names it beats one that reaches it through a mount,
+// an old claim beats a new one, the host beats a container, and a written path beats a wildcard's match.
+func (c *compiler) settleClaims() {
+	slices.SortStableFunc(c.claims, func(a, b claim) int {
+		if a.binding.Kind != plan.Direct && b.binding.Kind != plan.Direct {
+			return cmp.Compare(len(b.binding.Real), len(a.binding.Real))
+		}
+		return cmp.Or(
+			falseFirst(a.binding.Kind != plan.Direct, b.binding.Kind != plan.Direct),
+			falseFirst(a.late, b.late),
+			falseFirst(a.scope.container != nil, b.scope.container != nil),
+			falseFirst(isWild(a.path), isWild(b.path)))
+	})
+	for _, claim := range c.claims {
+		mark := c.mark(*claim.binding)
+		if mark.Rule == nil {
+			mark.Rule, mark.Mirror = claim.rule, claim.binding.Kind == plan.Mirror
+		}
+		claim.binding.Outbid = mark.Rule != claim.rule
+		if !claim.binding.Outbid || claim.binding.Kind != plan.Direct {
+			continue
+		}
+		report := claim.scope.reject
+		if isWild(claim.path) {
+			report = c.warnf
+		}
+		report(claim.path.Position, "merge the two rules", "rule %q does not cover %q%s, because rule %q (%s) names the same file",
+			claim.rule.Name, claim.binding.Real, claim.scope.describe(), mark.Rule.Name, c.positions[mark.Rule])
+	}
+}
