@@ -61,6 +61,7 @@ __noinline u32 adopt(u64 task, u64 stamp, u64 generation, u64 places)
 	launch.places = places;
 	launch.uid = uid_of(task);
 	if (known && known->stamp == stamp) {
+		launch.name = known->name;
 		launch.args = known->args;
 		launch.env = known->env;
 		launch.env_end = known->env_end;

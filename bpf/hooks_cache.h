@@ -58,8 +58,14 @@ int inode_freed(u64 *context)
 {
 	u64 inode = ARGUMENT(0);
 	struct cache_entry *entry = cache_slot(inode);
+	u64 place;
 
-	if (entry && entry->place && entry->check == inode + entry->place * active_generation()) {
+	if (!entry || !(place = READ_ONCE(entry->place)))
+		return 0;
+	// Exec fills the cache for a staged policy too. In this order, one that is being published is in one
+	// of the two.
+	if (entry->check == inode + place * READ_ONCE(state.staged) ||
+	    entry->check == inode + place * active_generation()) {
 		WRITE_ONCE(entry->place, 0);
 		COUNT(invalidations[INVALIDATED_BY_FREE]);
 	}

@@ -39,6 +39,16 @@ int signal_sent(u64 *context)
 	return (int)context[2] && is_sensor(target) ? guard_for_sensor(NODE_LOCK, OP_SIGNAL, target) : 0;
 }
 
+// F_SETSIG sends any signal, and not through task_kill. It may come from an interrupt, so there is nobody to
+// report.
+SEC("lsm/file_send_sigiotask")
+int file_signals(u64 *context)
+{
+	struct node *lock = node_at(active_generation(), NODE_LOCK);
+
+	return errno_if(lock && lock->action != ACTION_AUDIT && is_sensor(ARGUMENT(0)), EPERM);
+}
+
 // A limit on CPU time or descriptors stops a process as well as a signal does.
 SEC("lsm/task_setrlimit")
 int limit_set(u64 *context)

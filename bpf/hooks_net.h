@@ -119,8 +119,31 @@ static __always_inline bool is_bound_to_ipv4(u64 sock)
 	return is_ipv4(own[0], own[1]);
 }
 
+// The unspecified IPv4 address leads to the sender's own, which a device or a control message can choose.
+static __always_inline bool is_steered(u64 sock, u64 message, u32 bound_address)
+{
+	return (message && PEEK(msghdr, message, msg_controllen)) ||
+	       (!bound_address &&
+		(PEEK(sock, sock, __sk_common.skc_bound_dev_if) || PEEK(inet_sock, sock, uc_index)));
+}
+
+// Any rule could cover the peer, and no confinement is known to allow it.
+__noinline bool guard_unknown_peer(u16 port)
+{
+	u64 generation = active_generation(), verdict;
+
+	if (!generation)
+		return false;
+	COUNT(failures[FAILED_UNKNOWN_PEER]);
+	verdict = graver(judge_place(NODE_ADDRESSES << PLACE_NODE_SHIFT | PLACE_COVERED | PLACE_UNDECIDED,
+				     OP_CONNECT, generation),
+			 judge_confinements(SET_NOBODY, OP_CONNECT, generation));
+	return verdict && act(verdict, generation, 0, MAPPED_PREFIX, port);
+}
+
 // Reads an address as the socket's protocol will, so that all spellings of a peer come to one.
-__noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
+// message is 0 for a connect.
+__noinline bool guard_address(u64 socket, u64 name, u32 size, u64 message)
 {
 	u64 sock = LOAD(socket, socket, sk), high = 0, low;
 	u32 family = LOAD(sock, sock, __sk_common.skc_family), named, own, port;
@@ -132,7 +155,7 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
 	named = LOAD(sockaddr_in, name, sin_family);
 	if (named != AF_UNSPEC)
 		family = named;
-	else if (!sending || (family == AF_INET6 && LOAD(socket, socket, type) != SOCK_RAW))
+	else if (!message || (family == AF_INET6 && LOAD(socket, socket, type) != SOCK_RAW))
 		return false;
 
 	if (family == AF_INET) {
@@ -151,6 +174,8 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
 	// The unspecified address means this host: the socket's own IPv4 address if it is bound to one.
 	if (unlikely(!high && (!low || low == MAPPED_PREFIX))) {
 		own = LOAD(sock, sock, __sk_common.skc_rcv_saddr);
+		if (low && is_steered(sock, message, own))
+			return guard_unknown_peer(bpf_ntohs((u16)port));
 		if (low)
 			low |= (u64)(own ?: LOOPBACK_IPV4) << 32;
 		else if (is_bound_to_ipv4(sock))
@@ -164,7 +189,7 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, bool sending)
 SEC("lsm/socket_connect")
 int socket_connects(u64 *context)
 {
-	return errno_if(guard_address(ARGUMENT(0), ARGUMENT(1), context[2], false), EPERM);
+	return errno_if(guard_address(ARGUMENT(0), ARGUMENT(1), context[2], 0), EPERM);
 }
 
 SEC("lsm/socket_sendmsg")
@@ -177,9 +202,9 @@ int socket_sends(u64 *context)
 	// A stream ignores the address, unless this send is what connects it.
 	if (size <= 0 || (socket->type == SOCK_STREAM && !(message->msg_flags & MSG_FASTOPEN)))
 		return 0;
-	return errno_if(
-		guard_address(address_of(socket), LOAD(msghdr, address_of(message), msg_name), size, true),
-		EPERM);
+	return errno_if(guard_address(address_of(socket), LOAD(msghdr, address_of(message), msg_name), size,
+				      address_of(message)),
+			EPERM);
 }
 
 __noinline bool guard_isolation(u64 socket)

@@ -85,6 +85,7 @@ __noinline int find_strings(struct launch *launch, u64 binary)
 
 	if (!launch)
 		return 0;
+	launch->name = PEEK(linux_binprm, binary, p);
 	launch->args = args;
 	launch->env =
 		args == UNREADABLE_TEXT ? args : skip_strings(args, PEEK(linux_binprm, binary, argc) - 1);

@@ -20,6 +20,7 @@ struct launch {
 	u64 task;
 	// What locate_task returned.
 	u64 places;
+	u64 name;
 	// The arguments after the first, which end where the environment starts. 0 while they are unknown.
 	u64 args;
 	u64 env;
@@ -146,6 +147,25 @@ static __always_inline bool is_sound(struct launch *launch, const struct program
 	return !reason;
 }
 
+// An interpreter acts on its first argument: a shell whose name starts with "-" runs a profile,
+// and Python loads code from beside the file that the name leads to.
+static __always_inline bool has_own_name(struct launch *launch, const struct program *program)
+{
+	u64 variable = 0;
+	u32 match;
+
+	if (!(program->flags & PROGRAM_HAS_ARGS))
+		return true;
+	match = string_value(program->strings + STRINGS_NAME, launch->name, true, launch->generation);
+	if (match == STRING_SEARCHED)
+		variable = find_variable(launch->env, launch->env_end, VARIABLE_SEARCH_PATH,
+					 program->strings + STRINGS_SEARCH_PATH, launch->generation);
+	if (match && !variable)
+		return true;
+	withhold(launch, program, REASON_OTHER_NAME, 0);
+	return false;
+}
+
 __noinline int enrol(struct launch *launch, const struct program *program, u32 standing)
 {
 	if (!launch || !program)
@@ -207,7 +227,7 @@ static __always_inline int consider(struct launch *launch, u32 slot, bool fresh_
 		return enrol(launch, program, MEMBER_IS | MEMBER_HOLDS);
 	if (launch->occasion == AT_EXEC && allows_loader(launch, program))
 		launch->loader_allowed = true;
-	if (!is_sound(launch, program))
+	if (!is_sound(launch, program) || !has_own_name(launch, program))
 		return enrol(launch, program, MEMBER_IS);
 	if (program->flags & PROGRAM_HAS_SCRIPT)
 		return enrol(launch, program, MEMBER_IS | script_standing(launch, program));

@@ -279,10 +279,15 @@ struct sock_common {
 	struct in6_addr skc_v6_rcv_saddr;
 	u16 skc_family;
 	u32 skc_rcv_saddr;
+	int skc_bound_dev_if;
 };
 
 struct sock {
 	struct sock_common __sk_common;
+};
+
+struct inet_sock {
+	int uc_index;
 };
 
 struct socket {
@@ -294,6 +299,7 @@ struct msghdr {
 	void *msg_name;
 	int msg_namelen;
 	u32 msg_flags;
+	unsigned long msg_controllen;
 };
 
 struct bpf_map {

@@ -31,6 +31,7 @@ enum failure {
 	FAILED_KEPT_MOVING,
 	FAILED_PROCESS_TABLE_FULL,
 	FAILED_TOO_MANY_PROGRAMS,
+	FAILED_UNKNOWN_PEER,
 };
 
 // Why an attempt is in no event.
@@ -111,6 +112,7 @@ enum reason {
 	REASON_NO_ROOM,
 	REASON_UNDECIDED,
 	REASON_RULE_BENEATH,
+	REASON_OTHER_NAME,
 };
 
 // The texts that follow an event's header. A path is its components, each ending in a NUL.

@@ -39,6 +39,8 @@ enum program_link {
 	STRINGS_ARGS,
 	STRINGS_ENV,
 	STRINGS_SCRIPT,
+	STRINGS_NAME,
+	STRINGS_SEARCH_PATH,
 	STRINGS_UNIT_START,
 	STRINGS_UNIT_END,
 	STRINGS_COUNT,
@@ -65,11 +67,14 @@ struct match {
 enum string_match {
 	STRING_WHOLE = 1,
 	STRING_START = 2,
+	// A name that the program will look up in PATH, to find its own libraries.
+	STRING_SEARCHED = 3,
 };
 
 enum variable_class {
 	VARIABLE_LOADS_CODE = 1 << 0,
 	VARIABLE_OF_LOADER = 1 << 1,
+	VARIABLE_SEARCH_PATH = 1 << 2,
 };
 
 // Full pieces of a name lead to a link, and its zero-padded rest leads to a place.
@@ -156,6 +161,8 @@ enum fixed_node {
 	NODE_HARDEN_BPF,
 	NODE_ISOLATION,
 	NODE_LOCK,
+	// The address rules are the nodes beneath it.
+	NODE_ADDRESSES,
 	NODE_FIXED_COUNT,
 };
 
@@ -251,6 +258,7 @@ struct process {
 struct adoption {
 	u64 stamp;
 	// Where copies of its arguments and environment are in the sensor's memory, or 0.
+	u64 name;
 	u64 args;
 	u64 env;
 	u64 env_end;

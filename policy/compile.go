@@ -82,6 +82,7 @@ func Compile(p *Policy, host Host, options CompileOptions) (*Compiled, error) {
 		policy: p, options: options,
 		indexes: map[*Program]int{}, builtIn: map[[2]string]*plan.Rule{}, scopes: map[string]*scope{}, said: map[Problem]bool{},
 	}
+	c.roomPerPattern = maxMatches / max(countPatterns(p), 1)
 	var err error
 	if c.hostScope, err = c.newScope(host.Files, nil); err != nil {
 		return nil, fmt.Errorf("read the host's mounts: %w", err)
@@ -111,9 +112,8 @@ type compiler struct {
 
 	hostScope *scope
 	// scopes holds those of the containers that a selector has picked.
-	scopes   map[string]*scope
-	matched  int
-	recalled int
+	scopes         map[string]*scope
+	roomPerPattern int
 
 	// definitions holds what each of the plan's programs was made from.
 	definitions []*Program
@@ -145,6 +145,28 @@ func (c *compiler) once(problems []Problem, problem Problem) []Problem {
 	}
 	c.said[problem] = true
 	return append(problems, problem)
+}
+
+func countPatterns(p *Policy) (count int) {
+	add := func(paths ...Path) {
+		for _, path := range paths {
+			if isWild(path) {
+				count++
+			}
+		}
+	}
+	for _, rule := range p.Rules {
+		add(slices.Concat(rule.Files, rule.Devices)...)
+	}
+	for _, program := range p.Programs {
+		add(slices.Concat(program.Code, program.Inherit, program.OnlyRuns)...)
+		for _, path := range []*Path{program.Exe, program.Script, program.Interpreter, program.Cwd} {
+			if path != nil {
+				add(*path)
+			}
+		}
+	}
+	return count
 }
 
 // scopesOf returns the file trees in which paths under a selector lie.
@@ -194,8 +216,12 @@ func (c *compiler) watchHost() {
 	for i, w := range watches {
 		c.rota.add(w, i == 0)
 	}
-	used := c.plan.Filesystems
-	c.plan.StillMounted = func() bool {
-		return !slices.ContainsFunc(watches, func(w *watch) bool { return w.lostMount(used) })
+	c.plan.MarkStale = c.rota.markStale
+	c.plan.StillMounted = func() map[plan.Device]bool {
+		mounted := map[plan.Device]bool{}
+		for _, w := range watches {
+			w.noteStillMounted(mounted)
+		}
+		return mounted
 	}
 }

@@ -31,7 +31,7 @@ func (c *compiler) bindPrograms() {
 				program.Untraceable = c.protection(trustedProcessRule, action, rights{Trace: {}})
 			}
 		}
-		if b.definition.Script != nil || b.definition.Args != nil {
+		if b.definition.Args != nil {
 			program.Args = []plan.Text{}
 		}
 		for _, b.scope = range c.scopesOf(b.definition.Container, b.definition.Position) {
@@ -48,7 +48,7 @@ func (b binder) bind() {
 	switch {
 	case d.Script != nil:
 		b.bindScripts(*d.Script)
-	case d.Exe != nil && slices.ContainsFunc(b.identity(*d.Exe), func(file plan.Binding) bool { return file.Shebang != "" }):
+	case d.Exe != nil && areScripts(b.identity(*d.Exe)):
 		b.bindScripts(*d.Exe)
 	case d.Exe != nil:
 		b.bindExecutable(*d.Exe)
@@ -79,6 +79,10 @@ func (b binder) bind() {
 	}
 }
 
+func areScripts(files []plan.Binding) bool {
+	return len(files) > 0 && !slices.ContainsFunc(files, func(file plan.Binding) bool { return file.Shebang == "" })
+}
+
 func (b binder) enter(list *[]int) {
 	if !slices.Contains(*list, b.index) {
 		*list = append(*list, b.index)
@@ -98,7 +102,13 @@ func (b binder) protect(p Path) {
 func (b binder) bindExecutable(p Path) {
 	b.protect(p)
 	for _, file := range b.identity(p) {
+		if file.Shebang != "" {
+			b.warnf(p.Position, `name it as a "script"`, "%q earns no grants, because it is a script", file.Real)
+		}
 		b.enter(&b.mark(file).ExeOf)
+		if b.program.Args != nil {
+			b.acceptNames(p, file.Real)
+		}
 	}
 }
 
@@ -114,6 +124,9 @@ func (b binder) accept(first []string) {
 var harmlessOptions = regexp.MustCompile(`^-[eux]+$`)
 
 func (b binder) bindScripts(p Path) {
+	if b.program.Args == nil {
+		b.program.Args = []plan.Text{}
+	}
 	b.protect(p)
 	for _, script := range b.identity(p) {
 		interpreter, options, ok := b.interpreter(p, script)
@@ -135,9 +148,6 @@ func (b binder) bindScripts(p Path) {
 				b.accept([]string{name})
 			}
 		}
-	}
-	if len(b.program.Scripts) == 0 && b.program.Args == nil {
-		b.program.Args = []plan.Text{}
 	}
 }
 

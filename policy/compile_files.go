@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	"github.com/lintel/lintel/internal/plan"
@@ -63,6 +64,28 @@ func (c *compiler) notePaths(s *scope, resolved ResolvedPath) {
 	}
 }
 
+// intrudes reports whether a change to the host has led a rule inside another, where as the more specific
+// it would take over. Only the policy's owner may do that.
+func (c claim) intrudes(standing map[plan.Location]claim) bool {
+	if !c.late || c.scope.before == nil || !c.binding.Indirect && c.binding.Kind != plan.Mirror {
+		return false
+	}
+	for at := c.binding.Location; at.Path != "/"; {
+		at.Path = path.Dir(at.Path)
+		outer, held := standing[at]
+		if !held {
+			continue
+		}
+		if outer.rule == c.rule || isWithin(c.path.Pattern, outer.path.Pattern) {
+			return false
+		}
+		c.scope.warnf(c.path.Position, "reload the policy to accept it", "rule %q does not cover %q, which now leads inside rule %q",
+			c.rule.Name, c.binding.Real, outer.rule.Name)
+		return true
+	}
+	return false
+}
+
 func falseFirst(a, b bool) int {
 	switch {
 	case a == b:
@@ -86,7 +109,17 @@ func (c *compiler) settleClaims() {
 			falseFirst(a.scope.container != nil, b.scope.container != nil),
 			falseFirst(isWild(a.path), isWild(b.path)))
 	})
+	standing := map[plan.Location]claim{}
+	for _, claim := range slices.Backward(c.claims) {
+		if !claim.late {
+			standing[claim.binding.Location] = claim
+		}
+	}
 	for _, claim := range c.claims {
+		if claim.intrudes(standing) {
+			claim.binding.Outbid = true
+			continue
+		}
 		mark := c.mark(*claim.binding)
 		if mark.Rule == nil {
 			mark.Rule, mark.Mirror = claim.rule, claim.binding.Kind == plan.Mirror

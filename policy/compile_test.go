@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"strings"
@@ -66,6 +67,62 @@ func TestTwoRulesOnOneFile(t *testing.T) {
 		wantRules(t, before, map[string]string{"/data/a": "b"})
 		wantSaid(t, policy.Problems(before.Warnings()), `rule "a" does not cover "/data"`)
 	}
+}
+
+func TestNoChangeToTheHostLeadsALaxRuleInsideAStrictOne(t *testing.T) {
+	const text = "rules: {lax: {files: [/etc/app, /home/*/public], read: [everyone]}, strict: {files: [/srv/keys, /home]}}"
+	files := newTree("/srv/keys/key", "/srv/keys/sub/key", "/srv/work/f", "/opt/app/f", "/data/home/a/f")
+	files.put("/etc/app", fs.ModeSymlink, 0, "/opt/app")
+	files.put("/home", fs.ModeSymlink, 0, "/data/home")
+	host := policy.Host{Files: files}
+	c := compiled(t, host, text)
+
+	files.mount("/opt/app/mounted", 2, "/", "overlay")
+	files.mounts[1].UpperDir, files.mounts[1].WorkDir = "/srv/keys/sub", "/srv/work"
+	c = recompiled(t, c, host, text)
+	files.put("/etc/app", fs.ModeSymlink, 0, "/srv/keys/key")
+	files.put("/data/home/b/public", 0o644, 0, "")
+	for range 2 {
+		c = recompiled(t, c, host, text)
+		wantRules(t, c, map[string]string{"/srv/keys/key": "strict", "/srv/keys/sub/key": "strict"})
+		wantSaid(t, policy.Problems(c.Warnings()), `rule "lax" does not cover "/srv/keys/key", which now leads inside rule "strict"`)
+	}
+	// The policy itself nests this one.
+	if verdict := c.DecideFile(policy.Identity{}, policy.Read, "/home/b/public"); !verdict.Allowed {
+		t.Errorf("a new match: %+v", verdict)
+	}
+}
+
+func TestAFloodOfMatchesCostsNoOtherFileItsRule(t *testing.T) {
+	// The unused patterns leave each with room for 400 matches.
+	text := "rules: {r: {files: [/home/*/id_*, /tmp/*"
+	for i := range 98 {
+		text += fmt.Sprintf(", /unused/%d/*", i)
+	}
+	text += "]}}"
+	files := newTree("/home/zoe/id_rsa", "/tmp/zoe")
+	host := policy.Host{Files: files}
+	c := compiled(t, host, text)
+	for round := range 4 {
+		for i := range 500 {
+			files.put(fmt.Sprintf("/home/abe/id_%d_%d", 9-round, i), 0o644, 0, "")
+			files.put(fmt.Sprintf("/tmp/%d_%d", 9-round, i), 0o644, 0, "")
+		}
+		c = recompiled(t, c, host, text)
+		wantRules(t, c, map[string]string{"/home/zoe/id_rsa": "r", "/tmp/zoe": "r"})
+	}
+	wantSaid(t, policy.Problems(c.Warnings()), "there is room for only 400")
+	wantRules(t, compiled(t, host, text), map[string]string{"/home/zoe/id_rsa": "r"})
+}
+
+func TestAScriptAmongMatchesCostsTheOthersNothing(t *testing.T) {
+	files := newTree("/opt/1/tool")
+	files.put("/opt/2/tool", 0o755, 0, "#!/bin/sh\n")
+	c := compiled(t, policy.Host{Files: files}, "rules: {r: {files: [/keys], read: [/opt/*/tool]}}")
+	if len(c.Identify(policy.Process{Executable: "/opt/1/tool"}).Holds) != 1 {
+		t.Error("the executable has no grant")
+	}
+	wantSaid(t, policy.Problems(c.Warnings()), `"/opt/2/tool" earns no grants, because it is a script`)
 }
 
 func TestAWrittenPathBeatsAMatch(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 type Process struct {
 	// Executable may be a script, which is then started by its #! line.
 	Executable string
-	// Args starts with argv[0], which is ignored.
+	// Args starts with argv[0]. With none, that is Executable.
 	Args        []string
 	Env         []string
 	Cwd         string
@@ -57,6 +57,7 @@ type launch struct {
 	exe  []*plan.Mark
 	own  plan.Mark
 	cwd  plan.Mark
+	name string
 	args string
 }
 
@@ -84,13 +85,14 @@ func (c *Compiled) Identify(process Process) Identity {
 func (c *Compiled) launch(process Process) launch {
 	exe := c.locate(process.ContainerID, process.Executable)
 	args := process.Args[min(1, len(process.Args)):]
+	name := append(slices.Clip(process.Args), process.Executable)[0]
 	if exe.info.Mode.IsRegular() && exe.exists {
-		if name, options := splitShebang(readShebang(exe.files, exe.real)); name != "" {
+		if interpreter, options := splitShebang(readShebang(exe.files, exe.real)); interpreter != "" {
 			args = slices.Concat(options, []string{process.Executable}, args)
-			exe, args = c.interpreterOf(process, exe, name, args)
+			exe, name, args = c.interpreterOf(process, exe, interpreter, args)
 		}
 	}
-	l := launch{Process: process, exe: c.marksOver(exe.location)}
+	l := launch{Process: process, name: name, exe: c.marksOver(exe.location)}
 	for _, arg := range args {
 		l.args += arg + "\x00"
 	}
@@ -104,23 +106,23 @@ func (c *Compiled) launch(process Process) launch {
 }
 
 // interpreterOf follows a #! line to the program that ends up running the script, through env if need be.
-func (c *Compiled) interpreterOf(process Process, script target, name string, args []string) (target, []string) {
+func (c *Compiled) interpreterOf(process Process, script target, name string, args []string) (target, string, []string) {
 	words := strings.Fields(strings.TrimPrefix(args[0], "-S"))
 	if !strings.HasSuffix(name, "/env") || len(words) == 0 || args[0] == process.Executable {
-		return c.locate(process.ContainerID, name), args
+		return c.locate(process.ContainerID, name), name, args
 	}
 	search := "/usr/local/bin:/usr/bin:/bin"
 	for _, variable := range process.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+		if value, ok := strings.CutPrefix(variable, plan.SearchPath); ok {
 			search = value
 		}
 	}
 	for dir := range strings.SplitSeq(search, ":") {
 		if found := c.locate(process.ContainerID, dir+"/"+words[0]); found.exists {
-			return found, slices.Concat(words[1:], args[1:])
+			return found, words[0], slices.Concat(words[1:], args[1:])
 		}
 	}
-	return script, args
+	return script, name, args
 }
 
 func (c *Compiled) membership(who *Identity, l launch, index int) (member membership) {
@@ -141,6 +143,9 @@ func (c *Compiled) membership(who *Identity, l launch, index int) (member member
 	if reason == "" && inherits {
 		member.passes = true
 		member.holds = program.AllInherit || slices.ContainsFunc(l.exe, func(m *plan.Mark) bool { return slices.Contains(m.HeirOf, index) })
+	}
+	if reason == "" && member.is && !l.hasOwnName(program) {
+		reason = plan.ReasonOtherName
 	}
 	if reason == "" && member.is && program.Verity != nil && !bytes.Equal(program.Verity, l.Verity) {
 		reason = plan.ReasonVerity
@@ -169,6 +174,14 @@ func accepts(texts []plan.Text, bytes string) bool {
 	return slices.ContainsFunc(texts, func(text plan.Text) bool { return text.Matches(bytes) })
 }
 
+func (l launch) hasOwnName(program *plan.Program) bool {
+	searched, known := program.Names[l.name]
+	unusual := func(variable string) bool {
+		return strings.HasPrefix(variable, plan.SearchPath) && !accepts(program.SearchPaths, variable+"\x00")
+	}
+	return program.Args == nil || known && (!searched || !slices.ContainsFunc(l.Env, unusual))
+}
+
 // hazard returns the way in which another process could steer this one, or "".
 func (l launch) hazard(program *plan.Program) string {
 	switch {
@@ -182,8 +195,7 @@ func (l launch) hazard(program *plan.Program) string {
 		return ""
 	}
 	for _, variable := range l.Env {
-		loadsCode := slices.ContainsFunc(plan.CodeVariables, func(start string) bool { return strings.HasPrefix(variable, start) })
-		if loadsCode && !accepts(program.Env, variable+"\x00") {
+		if plan.LoadsCode(variable) && !accepts(program.Env, variable+"\x00") {
 			name, _, _ := strings.Cut(variable, "=")
 			return plan.ReasonVariable(name)
 		}

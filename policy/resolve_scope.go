@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// maxMatches bounds what wildcards, and the memory of their past matches, can add up to.
-	maxMatches = 20000
+	// maxMatches is shared evenly among the patterns. Each may also remember as many past matches, or minRecalled.
+	maxMatches  = 40000
+	minRecalled = 256
 	// maxLocationBytes is the longest path from a filesystem's root that the kernel side can match.
 	maxLocationBytes = 4096 + 126
 	// The kernel reads no more than this of a script's first line.
@@ -100,11 +101,12 @@ func (s *scope) find(p Path) []match {
 		return found
 	}
 	found := s.resolve(p.Pattern, true)
-	if room := max(maxMatches-s.matched, 1); len(found) > room {
+	if room := s.roomPerPattern; len(found) > room {
 		s.warnf(p.Position, "narrow the pattern", "%q has %d matches, and there is room for only %d", p.Pattern, len(found), room)
-		found = found[:room]
+		// Each directory gets its turn, so that one user's files cannot crowd out another's.
+		slices.SortStableFunc(found, func(a, b match) int { return cmp.Compare(a.turn, b.turn) })
+		found = slices.Clone(found[:room])
 	}
-	s.matched += len(found)
 	s.matches[p.Pattern] = found
 	// Paths that the sensor adds have no position.
 	if p.Position.Line == 0 || s.container != nil && s.before != nil {
@@ -141,6 +143,7 @@ func (s *scope) direct(p Path, m match) (plan.Binding, int, bool) {
 		return plan.Binding{}, 0, false
 	}
 	binding := s.mounts.bind(top, m.real, plan.Direct)
+	binding.Indirect = len(m.links) > 0 || s.remounted(m.real)
 	if why := s.mounts.unprotectable(top, binding.Location); why != "" {
 		reject(p.Position, "", "%q cannot be protected, because %s", m.real, why)
 		return plan.Binding{}, 0, false
@@ -228,24 +231,38 @@ func (s *scope) withMirror(bindings []plan.Binding, index int, binding plan.Bind
 }
 
 // recall adds what earlier compiles found, so that hiding or moving a mount takes no protection away.
-func (s *scope) recall(fresh, earlier []plan.Binding) []plan.Binding {
+// The result is oldest first. When there are too many, those that no longer exist go, and then the newest.
+func (s *scope) recall(fresh, earlier []plan.Binding) (all []plan.Binding) {
 	type key struct {
 		location plan.Location
 		kind     plan.BindingKind
 	}
-	found := make(map[key]bool, len(fresh))
-	for _, binding := range fresh {
-		found[key{binding.Location, binding.Kind}] = true
+	found := make(map[key]plan.Binding, len(fresh))
+	for _, binding := range slices.Backward(fresh) {
+		found[key{binding.Location, binding.Kind}] = binding
 	}
+	take := func(like plan.Binding) bool {
+		binding, ok := found[key{like.Location, like.Kind}]
+		if ok {
+			all = append(all, binding)
+			delete(found, key{like.Location, like.Kind})
+		}
+		return ok
+	}
+	room := max(s.roomPerPattern, minRecalled)
+	crowded := len(earlier) >= room
 	for _, binding := range earlier {
-		if !found[key{binding.Location, binding.Kind}] && s.recalled < maxMatches {
-			s.recalled++
-			fresh = append(fresh, binding)
+		if take(binding) || room == 0 {
+			continue
+		}
+		if _, err := s.lstat(binding.Real); err == nil || !crowded {
+			all, room = append(all, binding), room-1
 		}
 	}
-	// A steady order keeps the plan the same while the host is.
-	slices.SortStableFunc(fresh, func(a, b plan.Binding) int { return cmp.Compare(a.Real, b.Real) })
-	return fresh
+	for _, binding := range fresh {
+		take(binding)
+	}
+	return all
 }
 
 // identity returns the files that a path names for the purpose of recognising a program.

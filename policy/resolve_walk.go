@@ -21,6 +21,8 @@ type match struct {
 	// links are the symlinks that were followed, and unfollowed is one that was not.
 	links      []string
 	unfollowed string
+	// turn counts the earlier matches that have the same name for the first wildcard.
+	turn int
 	// failure is why part of the path could not be looked at.
 	failure error
 }
@@ -62,8 +64,12 @@ func (w *walker) resolve(pattern string, wildcards bool) (found []match) {
 			}
 			for _, child := range w.list(at, name) {
 				next := w.step(at, child)
+				first := len(found)
 				if rest == "" || !next.exists || next.info.Mode.IsDir() {
 					descend(next, rest)
+				}
+				for i := range found[first:] {
+					found[first+i].turn = i
 				}
 			}
 			return

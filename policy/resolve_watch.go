@@ -130,13 +130,22 @@ func (r *rota) poll() bool {
 	return r.stale
 }
 
-// lostMount reports whether a mount of one of these filesystems has gone.
-func (w *watch) lostMount(used map[plan.Device]*plan.Filesystem) bool {
-	// A container that has ended has no mounts to read, and its rules are about to go.
-	mounts, err := w.files.Mounts()
+func (r *rota) markStale() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stale = true
+}
+
+func (w *watch) noteStillMounted(mounted map[plan.Device]bool) {
+	// A container that has ended has no mounts to read.
+	mounts, _ := w.files.Mounts()
 	present := make(map[Mount]bool, len(mounts))
 	for _, mount := range mounts {
 		present[mount] = true
 	}
-	return err == nil && slices.ContainsFunc(w.mounts, func(m Mount) bool { return used[plan.Device(m.Device)] != nil && !present[m] })
+	for _, mount := range w.mounts {
+		if present[mount] {
+			mounted[plan.Device(mount.Device)] = true
+		}
+	}
 }

@@ -7,11 +7,13 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/cilium/ebpf/link"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/plan"
 )
 
 // maxSurveys bounds the rounds, each of which reaches one more generation of children.
@@ -105,21 +107,48 @@ func (in *install) runSurvey() ([]bpf.CSurvey, error) {
 	return surveys, err
 }
 
-// readTexts copies a process's arguments and environment, and points the adoption at them.
+const (
+	// No exec accepts more, but a running process can point its environment at any amount of memory.
+	maxEnvironmentBytes = 6 << 20
+	// More of the arguments than any policy can match, and room for the variables that matter.
+	keptBytes = 8 << 10
+)
+
+// readTexts copies what matters of a process's arguments and environment, and points the adoption at the copy.
 // It leaves the adoption as it is if the process has gone.
 func readTexts(pid uint32, adoption *bpf.CAdoption) []byte {
-	args, argsErr := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	env, envErr := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	args, argsErr := readStart(fmt.Sprintf("/proc/%d/cmdline", pid), keptBytes)
+	env, envErr := readStart(fmt.Sprintf("/proc/%d/environ", pid), maxEnvironmentBytes)
 	if argsErr != nil || envErr != nil {
 		return nil
 	}
-	args = args[slices.Index(args, 0)+1:]
 	// A process that has written over its strings may have left the last without an end.
-	text := slices.Concat(args, env, []byte{0})
-	adoption.Args = uint64(uintptr(unsafe.Pointer(&text[0])))
-	adoption.Env = adoption.Args + uint64(len(args))
-	adoption.EnvEnd = adoption.Env + uint64(len(env))
+	text := slices.Concat(args, []byte{0})
+	envStart := len(text)
+	for variable := range strings.SplitSeq(string(env), "\x00") {
+		if plan.LoadsCode(variable) || strings.HasPrefix(variable, plan.SearchPath) {
+			text = append(append(text, variable...), 0)
+		}
+	}
+	if len(env) == maxEnvironmentBytes || len(text)-envStart > keptBytes {
+		// No policy can list this variable, so the process gets no grants, and is still confined.
+		text = append(slices.Clone(text[:envStart]), "LD_\x00"...)
+	}
+	adoption.Name = uint64(uintptr(unsafe.Pointer(&text[0])))
+	adoption.Args = adoption.Name + uint64(min(slices.Index(text, 0)+1, len(args)))
+	// The added NUL is no argument, and passes for an empty variable.
+	adoption.Env = adoption.Name + uint64(len(args))
+	adoption.EnvEnd = adoption.Name + uint64(len(text))
 	return text
+}
+
+func readStart(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // knows returns what the predecessor has for a process. Its entries start with the fields that this build has.

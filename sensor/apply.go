@@ -36,11 +36,18 @@ func (s *Sensor) Apply(compiled *policy.Compiled) error {
 
 func (s *Sensor) apply(src source) error {
 	in := s.install
-	wanted, detours, filesystems, err := s.prepare(&src)
+	p := plan.Of(src.result)
+	wanted, detours := hooksFor(p, in.cacheEntries > 0)
+	if err := s.attach(wanted); err != nil {
+		return err
+	}
+	if err := errors.Join(s.ledger.pin(s.pins), in.pin(), s.canary.try(in)); err != nil {
+		return err
+	}
+	filesystems, err := s.registerFilesystems(src)
 	if err != nil {
 		return err
 	}
-	p := plan.Of(src.result)
 	next, ids := s.manifest.next(p, filesystems)
 	tables, err := layout.Build(p, layout.Numbers{Programs: ids, Filesystems: filesystems})
 	if err != nil {
@@ -75,33 +82,23 @@ func (s *Sensor) apply(src source) error {
 	return nil
 }
 
-// maxRecompiles bounds the tries while mounts come and go faster than a policy compiles.
-const maxRecompiles = 10
-
-// prepare attaches a policy's hooks and numbers its filesystems. A device number can pass to another filesystem
-// between compiling and numbering, so it then checks that none has, and compiles again if it cannot be sure.
-func (s *Sensor) prepare(src *source) (wanted []hook, detours bpf.CDetour, filesystems map[plan.Device]uint32, err error) {
-	in := s.install
-	for range maxRecompiles {
-		p := plan.Of(src.result)
-		wanted, detours = hooksFor(p, in.cacheEntries > 0)
-		if err = s.attach(wanted); err != nil {
-			return nil, 0, nil, err
-		}
-		if err = errors.Join(s.ledger.pin(s.pins), in.pin(), s.canary.try(in)); err != nil {
-			return nil, 0, nil, err
-		}
-		if filesystems, err = s.ledger.register(p.Filesystems); err != nil {
-			return nil, 0, nil, err
-		}
-		if p.StillMounted() && (src.memory == nil || maps.Equal(s.goneFilesystems(), src.gone)) {
-			return wanted, detours, filesystems, nil
-		}
-		if err = s.compile(src, src.memory != nil); err != nil {
-			return nil, 0, nil, err
+// registerFilesystems numbers a plan's filesystems. One may have gone since it was compiled, and its device number
+// passed to another. So a new registration that cannot be vouched for is taken back, and the plan left stale.
+func (s *Sensor) registerFilesystems(src source) (map[plan.Device]uint32, error) {
+	p := plan.Of(src.result)
+	ids, added, err := s.ledger.register(p.Filesystems)
+	if err != nil || len(added) == 0 {
+		return ids, err
+	}
+	mounted := p.StillMounted()
+	for _, device := range added {
+		remembered := src.memory != nil && s.manifest.Filesystems[device] != 0 && !src.gone[device]
+		if remembered || !mounted[device] {
+			p.MarkStale()
+			err = errors.Join(err, s.ledger.unregister(device))
 		}
 	}
-	return nil, 0, nil, errors.New("the mounts that the policy covers kept changing while it was applied; try again")
+	return ids, err
 }
 
 // markNews flags the programs and executables that the policy before did not have.

@@ -42,7 +42,7 @@ func (s *Sensor) Recompile(host policy.Host) (*policy.Compiled, error) {
 	return s.compileNext(source{policy: s.inForce.policy, host: host, options: s.inForce.options}, true)
 }
 
-func (s *Sensor) compileNext(src source, again bool) (*policy.Compiled, error) {
+func (s *Sensor) compileNext(src source, again bool) (_ *policy.Compiled, err error) {
 	if s.closed {
 		return nil, errClosed
 	}
@@ -51,22 +51,17 @@ func (s *Sensor) compileNext(src source, again bool) (*policy.Compiled, error) {
 	for i, container := range src.host.Containers {
 		src.host.Containers[i].Files = exemptView{container.Files, s}
 	}
-	if err := s.compile(&src, again); err != nil {
+	if again && s.manifest.Memory != nil {
+		src.gone = s.goneFilesystems()
+		src.memory = s.manifest.Memory.Without(func(device plan.Device) bool { return src.gone[device] })
+	}
+	options := src.options
+	plan.Resume(&options, src.memory)
+	if src.result, err = policy.Compile(src.policy, src.host, options); err != nil {
 		return nil, err
 	}
 	s.compiled = &src
 	return src.result, nil
-}
-
-func (s *Sensor) compile(src *source, again bool) (err error) {
-	if again && s.manifest.Memory != nil {
-		gone := s.goneFilesystems()
-		src.gone, src.memory = gone, s.manifest.Memory.Without(func(device plan.Device) bool { return gone[device] })
-	}
-	options := src.options
-	plan.Resume(&options, src.memory)
-	src.result, err = policy.Compile(src.policy, src.host, options)
-	return err
 }
 
 // goneFilesystems returns those that the policy in force covered, and that have since been unmounted.

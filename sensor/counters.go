@@ -45,6 +45,7 @@ func (s *Sensor) Stats() (Stats, error) {
 			"disconnected_path":  total.Failures[bpf.CFailureFAILED_DISCONNECTED],
 			"path_kept_moving":   total.Failures[bpf.CFailureFAILED_KEPT_MOVING],
 			"process_table_full": total.Failures[bpf.CFailureFAILED_PROCESS_TABLE_FULL],
+			"unknown_peer":       total.Failures[bpf.CFailureFAILED_UNKNOWN_PEER],
 			"too_many_programs":  total.Failures[bpf.CFailureFAILED_TOO_MANY_PROGRAMS],
 		},
 		Suppressed: map[string]uint64{

@@ -24,8 +24,9 @@ var reasons = map[bpf.CReason]string{
 	bpf.CReasonREASON_UNREADABLE:         plan.ReasonUnreadable,
 	bpf.CReasonREASON_VERITY:             plan.ReasonVerity,
 	bpf.CReasonREASON_OTHER_SCRIPT:       plan.ReasonOtherScript,
+	bpf.CReasonREASON_OTHER_NAME:         plan.ReasonOtherName,
 	bpf.CReasonREASON_NO_ROOM:            plan.ReasonNoRoom,
-	bpf.CReasonREASON_UNDECIDED:          "the file's path could not be found, and the rule may cover it",
+	bpf.CReasonREASON_UNDECIDED:          "its target could not be worked out, and the rule may cover it",
 	bpf.CReasonREASON_RULE_BENEATH:       "the rule covers something beneath this path",
 }
 

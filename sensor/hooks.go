@@ -108,6 +108,7 @@ func hooksFor(p *plan.Plan, cached bool) (list []hook, detours bpf.CDetour) {
 	add(hardens(policy.HardenAnonymousExec), guards(bpf.CProgMapAnonymous, "mmap_file"), guards(bpf.CProgProtectAnonymous, "file_mprotect"))
 	add(hardens(policy.HardenBPF), guards(bpf.CProgBpfCalled, "bpf"))
 	add(p.Lock != nil, guards(bpf.CProgMapOpened, "bpf_map"), guards(bpf.CProgSignalSent, "task_kill"),
+		guards(bpf.CProgFileSignals, "file_send_sigiotask"),
 		guards(bpf.CProgLimitSet, "task_setrlimit"), guards(bpf.CProgFilesystemUnmounted, "sb_umount"))
 	return list, detours
 }

@@ -86,8 +86,8 @@ func (l *ledger) filesystemID(device plan.Device) uint32 {
 }
 
 // register gives each filesystem an id, which no other will ever have.
-func (l *ledger) register(filesystems map[plan.Device]*plan.Filesystem) (map[plan.Device]uint32, error) {
-	ids := make(map[plan.Device]uint32, len(filesystems))
+func (l *ledger) register(filesystems map[plan.Device]*plan.Filesystem) (ids map[plan.Device]uint32, added []plan.Device, err error) {
+	ids = make(map[plan.Device]uint32, len(filesystems))
 	for device, filesystem := range filesystems {
 		if ids[device] = l.filesystemID(device); ids[device] != 0 {
 			continue
@@ -98,13 +98,20 @@ func (l *ledger) register(filesystems map[plan.Device]*plan.Filesystem) (map[pla
 		}
 		err := l.maps[bpf.CMapFilesystems].Update(device.Kernel(), &entry, ebpf.UpdateNoExist)
 		if errors.Is(err, unix.E2BIG) {
-			return nil, fmt.Errorf("the policy covers more than %d filesystems; narrow its paths", bpf.CLedgerLimitMAX_FILESYSTEMS)
+			return nil, nil, fmt.Errorf("the policy covers more than %d filesystems; narrow its paths", bpf.CLedgerLimitMAX_FILESYSTEMS)
 		} else if err != nil {
-			return nil, fmt.Errorf("register a filesystem: %w", err)
+			return nil, nil, fmt.Errorf("register a filesystem: %w", err)
 		}
-		ids[device] = entry.Id
+		ids[device], added = entry.Id, append(added, device)
 	}
-	return ids, nil
+	return ids, added, nil
+}
+
+func (l *ledger) unregister(device plan.Device) error {
+	if err := l.maps[bpf.CMapFilesystems].Delete(device.Kernel()); !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return err
+	}
+	return nil
 }
 
 // keepFilesystems forgets the others, whose files then need no path.

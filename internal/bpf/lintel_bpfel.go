@@ -27,6 +27,7 @@ const (
 type CAdoption struct {
 	_         structs.HostLayout
 	Stamp     uint64
+	Name      uint64
 	Args      uint64
 	Env       uint64
 	EnvEnd    uint64
@@ -125,6 +126,7 @@ const (
 	CFailureFAILED_KEPT_MOVING        CFailure = 2
 	CFailureFAILED_PROCESS_TABLE_FULL CFailure = 3
 	CFailureFAILED_TOO_MANY_PROGRAMS  CFailure = 4
+	CFailureFAILED_UNKNOWN_PEER       CFailure = 5
 )
 
 type CFilesystem struct {
@@ -144,7 +146,8 @@ const (
 	CFixedNodeNODE_HARDEN_BPF            CFixedNode = 5
 	CFixedNodeNODE_ISOLATION             CFixedNode = 6
 	CFixedNodeNODE_LOCK                  CFixedNode = 7
-	CFixedNodeNODE_FIXED_COUNT           CFixedNode = 8
+	CFixedNodeNODE_ADDRESSES             CFixedNode = 8
+	CFixedNodeNODE_FIXED_COUNT           CFixedNode = 9
 )
 
 type CFold uint32
@@ -379,12 +382,14 @@ const (
 type CProgramLink uint32
 
 const (
-	CProgramLinkSTRINGS_ARGS       CProgramLink = 0
-	CProgramLinkSTRINGS_ENV        CProgramLink = 1
-	CProgramLinkSTRINGS_SCRIPT     CProgramLink = 2
-	CProgramLinkSTRINGS_UNIT_START CProgramLink = 3
-	CProgramLinkSTRINGS_UNIT_END   CProgramLink = 4
-	CProgramLinkSTRINGS_COUNT      CProgramLink = 5
+	CProgramLinkSTRINGS_ARGS        CProgramLink = 0
+	CProgramLinkSTRINGS_ENV         CProgramLink = 1
+	CProgramLinkSTRINGS_SCRIPT      CProgramLink = 2
+	CProgramLinkSTRINGS_NAME        CProgramLink = 3
+	CProgramLinkSTRINGS_SEARCH_PATH CProgramLink = 4
+	CProgramLinkSTRINGS_UNIT_START  CProgramLink = 5
+	CProgramLinkSTRINGS_UNIT_END    CProgramLink = 6
+	CProgramLinkSTRINGS_COUNT       CProgramLink = 7
 )
 
 type CReason uint32
@@ -402,6 +407,7 @@ const (
 	CReasonREASON_NO_ROOM            CReason = 9
 	CReasonREASON_UNDECIDED          CReason = 10
 	CReasonREASON_RULE_BENEATH       CReason = 11
+	CReasonREASON_OTHER_NAME         CReason = 12
 )
 
 type CSection uint32
@@ -442,8 +448,9 @@ type CState struct {
 type CStringMatch uint32
 
 const (
-	CStringMatchSTRING_WHOLE CStringMatch = 1
-	CStringMatchSTRING_START CStringMatch = 2
+	CStringMatchSTRING_WHOLE    CStringMatch = 1
+	CStringMatchSTRING_START    CStringMatch = 2
+	CStringMatchSTRING_SEARCHED CStringMatch = 3
 )
 
 type CSurvey struct {
@@ -478,8 +485,9 @@ type CTrieKey struct {
 type CVariableClass uint32
 
 const (
-	CVariableClassVARIABLE_LOADS_CODE CVariableClass = 1
-	CVariableClassVARIABLE_OF_LOADER  CVariableClass = 2
+	CVariableClassVARIABLE_LOADS_CODE  CVariableClass = 1
+	CVariableClassVARIABLE_OF_LOADER   CVariableClass = 2
+	CVariableClassVARIABLE_SEARCH_PATH CVariableClass = 4
 )
 
 // Names of all BPF objects in the ELF.
@@ -511,6 +519,7 @@ const (
 	CProgExecStarts          = "exec_starts"
 	CProgFileIoctl           = "file_ioctl"
 	CProgFileOpen            = "file_open"
+	CProgFileSignals         = "file_signals"
 	CProgFilesystemDeleted   = "filesystem_deleted"
 	CProgFilesystemUnmounted = "filesystem_unmounted"
 	CProgInodeFreed          = "inode_freed"
@@ -593,6 +602,7 @@ type CProgramSpecs struct {
 	ExecStarts          *ebpf.ProgramSpec `ebpf:"exec_starts"`
 	FileIoctl           *ebpf.ProgramSpec `ebpf:"file_ioctl"`
 	FileOpen            *ebpf.ProgramSpec `ebpf:"file_open"`
+	FileSignals         *ebpf.ProgramSpec `ebpf:"file_signals"`
 	FilesystemDeleted   *ebpf.ProgramSpec `ebpf:"filesystem_deleted"`
 	FilesystemUnmounted *ebpf.ProgramSpec `ebpf:"filesystem_unmounted"`
 	InodeFreed          *ebpf.ProgramSpec `ebpf:"inode_freed"`
@@ -737,6 +747,7 @@ type CPrograms struct {
 	ExecStarts          *ebpf.Program `ebpf:"exec_starts"`
 	FileIoctl           *ebpf.Program `ebpf:"file_ioctl"`
 	FileOpen            *ebpf.Program `ebpf:"file_open"`
+	FileSignals         *ebpf.Program `ebpf:"file_signals"`
 	FilesystemDeleted   *ebpf.Program `ebpf:"filesystem_deleted"`
 	FilesystemUnmounted *ebpf.Program `ebpf:"filesystem_unmounted"`
 	InodeFreed          *ebpf.Program `ebpf:"inode_freed"`
@@ -775,6 +786,7 @@ func (p *CPrograms) Close() error {
 		p.ExecStarts,
 		p.FileIoctl,
 		p.FileOpen,
+		p.FileSignals,
 		p.FilesystemDeleted,
 		p.FilesystemUnmounted,
 		p.InodeFreed,

@@ -65,12 +65,18 @@ func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
 		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieces: map[prefix]uint32{},
 		sets: map[string]uint32{}, ruleNodes: map[*plan.Rule]uint32{}, ruleFields: map[*plan.Rule]bpf.CNode{},
 	}
-	b.addPrograms()
+	slots := uint32(1)
+	for _, id := range numbers.Programs {
+		slots = max(slots, Slot(id)+1)
+	}
+	b.Programs, b.setWords = make([]bpf.CProgram, slots), int(slots+63)/64
 	b.addFixedNodes()
-	b.addDevices()
 	if err := b.addNetworks(); err != nil {
 		return nil, err
 	}
+	b.Nodes[bpf.CFixedNodeNODE_ADDRESSES].End = uint32(len(b.Nodes))
+	b.addPrograms()
+	b.addDevices()
 	if err := b.addFiles(); err != nil {
 		return nil, err
 	}

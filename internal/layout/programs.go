@@ -11,11 +11,6 @@ import (
 )
 
 func (b *builder) addPrograms() {
-	slots := uint32(1)
-	for _, id := range b.numbers.Programs {
-		slots = max(slots, Slot(id)+1)
-	}
-	b.Programs, b.setWords = make([]bpf.CProgram, slots), int(slots+63)/64
 	for index, program := range b.plan.Programs {
 		id := b.numbers.Programs[index]
 		b.Programs[Slot(id)] = b.program(id, program)
@@ -26,6 +21,7 @@ func (b *builder) addPrograms() {
 	for _, start := range plan.CodeVariables {
 		b.addText(uint32(bpf.CLinkLINK_VARIABLES), start, uint32(bpf.CVariableClassVARIABLE_LOADS_CODE))
 	}
+	b.addText(uint32(bpf.CLinkLINK_VARIABLES), plan.SearchPath, uint32(bpf.CVariableClassVARIABLE_SEARCH_PATH))
 	for _, start := range plan.LoaderVariables {
 		b.addText(uint32(bpf.CLinkLINK_VARIABLES), start, uint32(bpf.CVariableClassVARIABLE_LOADS_CODE|bpf.CVariableClassVARIABLE_OF_LOADER))
 	}
@@ -68,6 +64,14 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 	}
 	add(bpf.CProgramLinkSTRINGS_ARGS, source.Args...)
 	add(bpf.CProgramLinkSTRINGS_ENV, source.Env...)
+	add(bpf.CProgramLinkSTRINGS_SEARCH_PATH, source.SearchPaths...)
+	for _, name := range slices.Sorted(maps.Keys(source.Names)) {
+		kind := bpf.CStringMatchSTRING_WHOLE
+		if source.Names[name] {
+			kind = bpf.CStringMatchSTRING_SEARCHED
+		}
+		b.addText(program.Strings+uint32(bpf.CProgramLinkSTRINGS_NAME), firstChunk(name+"\x00").Bytes, uint32(kind))
+	}
 	for _, name := range source.Scripts {
 		add(bpf.CProgramLinkSTRINGS_SCRIPT, firstChunk(name+"\x00"))
 	}

@@ -34,6 +34,8 @@ type Binding struct {
 	Kind     BindingKind
 	// Uncacheable describes the location's filesystem.
 	Uncacheable bool
+	// Indirect is set when the path came here through a symlink, or a mount that has changed.
+	Indirect bool
 	// Outbid is set when another rule has the location.
 	Outbid bool
 	// Shebang is the rest of the first line of a file that starts with "#!".

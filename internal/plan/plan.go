@@ -28,8 +28,10 @@ type Plan struct {
 
 	// Memory is what a recompile of the same policy starts from.
 	Memory *Memory
-	// StillMounted reports whether the mounts that the plan was made from are still there.
-	StillMounted func() bool
+	// StillMounted returns the filesystems that still have a mount that the plan was made from.
+	StillMounted func() map[Device]bool
+	// MarkStale asks for a recompile.
+	MarkStale func()
 }
 
 // Device is a device number.
@@ -125,6 +127,10 @@ type Program struct {
 	HasContainer bool
 	// Args lists the accepted arguments after the first, each ending in a NUL. It is nil when any will do.
 	Args []Text
+	// Names lists the first arguments that a program with Args may have. One that maps to true
+	// is looked up in PATH by the program itself, and PATH must then be one of SearchPaths.
+	Names       map[string]bool
+	SearchPaths []Text
 	// Scripts lists the names by which the interpreter is given the script.
 	Scripts []string
 	// Env lists the code-loading variables that it may have, as NAME=value and a NUL.

@@ -9,6 +9,7 @@ const (
 	ReasonUnreadable        = "its arguments or environment could not be read"
 	ReasonVerity            = "its file does not have the fs-verity digest"
 	ReasonOtherScript       = "its script's path led to another file"
+	ReasonOtherName         = "it was started by another name than the policy's, or found through an unusual PATH"
 	ReasonNoRoom            = "it matches too many programs"
 )
 

@@ -1,5 +1,10 @@
 package plan
 
+import (
+	"slices"
+	"strings"
+)
+
 // CodeVariables lists how the variables that make a program load code begin. It is fixed for version 1 of the format.
 var CodeVariables = []string{
 	"LD_", "GCONV_PATH=",
@@ -15,6 +20,14 @@ var CodeVariables = []string{
 	"DOTNET_STARTUP_HOOKS=", "CORECLR_PROFILER",
 	"OPENSSL_CONF=", "OPENSSL_ENGINES=", "OPENSSL_MODULES=",
 	"GTK_MODULES=", "GIO_EXTRA_MODULES=", "GIO_MODULE_DIR=", "QT_PLUGIN_PATH=",
+}
+
+// SearchPath is how the variable begins that Program.SearchPaths is about.
+const SearchPath = "PATH="
+
+// LoadsCode reports whether a variable, given as NAME=value, is one of CodeVariables.
+func LoadsCode(variable string) bool {
+	return slices.ContainsFunc(CodeVariables, func(start string) bool { return strings.HasPrefix(variable, start) })
 }
 
 // LoaderVariables are those that harden.loader_env is about.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -21,10 +22,13 @@ func (w *world) grantTo(definition string) {
 }
 
 // wantGrant runs a command line that exits with the errno of reading the key, and asks the evaluator about it too.
-func (w *world) wantGrant(want syscall.Errno, line string, cwd string) {
+func (w *world) wantGrant(want syscall.Errno, line string, cwd string, adjust ...func(*exec.Cmd)) {
 	w.Helper()
 	w.wantExit(want, line, func(command *exec.Cmd) {
 		command.Dir = w.expand(cwd)
+		for _, change := range adjust {
+			change(command)
+		}
 		who := w.compiled.Identify(policy.Process{Executable: command.Path, Args: command.Args, Env: command.Env, Cwd: command.Dir})
 		if verdict := w.compiled.DecideFile(who, policy.Read, w.expand("$D/srv/keys/key")); verdict.Allowed != (want == allowed) {
 			w.Errorf("%s: the evaluator says %+v", line, verdict)
@@ -137,6 +141,40 @@ func TestPythonByScriptArgsCwdCodeAndEnv(t *testing.T) {
 	w.grantTo("exe: $D/bin/reader, args: [read, $D/srv/keys/key]")
 	w.wantGrant(allowed, "$D/bin/reader"+readKey, "/")
 	w.wantGrant(refused, "$D/bin/reader"+readKey+" more", "/")
+}
+
+func TestAnInterpretersOwnNameLetsNoCodeIn(t *testing.T) {
+	w := newWorld(t).keys()
+	w.write("$D/train.py", pythonReads)
+	w.write("$D/run.sh", "#!/bin/bash\n"+shellReads)
+	w.sh("mkdir -p $D/venv/bin; ln -s /usr/bin/python3 $D/venv/bin/python3")
+	named := func(name, search string) func(*exec.Cmd) {
+		return func(command *exec.Cmd) {
+			command.Args[0], command.Env = w.expand(name), []string{w.expand("PATH=" + search)}
+		}
+	}
+	const usual, python = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "/usr/bin/python3 -I $D/train.py"
+	w.grantTo("exe: /usr/bin/python3, args: [-I, $D/train.py]")
+	w.wantGrant(allowed, python, "/", named("python3", usual))
+	w.wantGrant(allowed, python, "/", named("python3", "/usr/bin"))
+	w.wantGrant(allowed, python, "/", named("/usr/bin/python3", "$D/venv/bin"))
+	w.wantGrant(refused, python, "/", named("python3", "$D/venv/bin:"+usual))
+	w.wantGrant(refused, python, "/", named("python3", "/usr/bin/../..$D/venv/bin"))
+	w.events()
+	w.wantGrant(refused, "$D/venv/bin/python3 -I $D/train.py", "/")
+	w.wantEvents("withheld p run /usr/bin/python3.11 ("+plan.ReasonOtherName+")", "violation keys deny read $D/srv/keys/key")
+
+	w.grantTo("script: $D/run.sh")
+	w.wantGrant(allowed, "/bin/bash $D/run.sh", "/", named("bash", "$D/venv/bin"))
+	w.wantGrant(refused, "/bin/bash $D/run.sh", "/", named("-bash", usual))
+}
+
+func TestAnEndlessEnvironmentEarnsNothingAtAdoption(t *testing.T) {
+	w := newWorld(t).keys()
+	reader := w.start("$D/bin/reader")
+	reader.want(allowed, "inflate-environment")
+	w.enforce(keysPolicy)
+	reader.want(refused, readKey)
 }
 
 func TestVerity(t *testing.T) {

@@ -109,7 +109,7 @@ func TestAFileHandleGetsRoundNoRule(t *testing.T) {
 	if got := w.stats().Errors["disconnected_path"] - before; got != 3 {
 		t.Errorf("%d undecided opens were counted, want 3", got)
 	}
-	const undecided = "violation keys deny read (the file's path could not be found, and the rule may cover it)"
+	const undecided = "violation keys deny read (its target could not be worked out, and the rule may cover it)"
 	w.wantEvents(undecided, undecided)
 	other.want(allowed, "read $D/srv/public", public)
 }

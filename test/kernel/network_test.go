@@ -58,6 +58,12 @@ func TestEveryWayOfSendingAndEverySpellingIsJudgedAlike(t *testing.T) {
 	other.want(barred, covered...)
 	w.wantEvents(fmt.Sprintf("violation kms deny connect 127.0.0.1:%d x32", port), fmt.Sprintf("violation kms deny connect [::1]:%d x14", port))
 
+	// A device chooses where the unspecified address leads.
+	steered := fmt.Sprint("tcp-on-loopback 0.0.0.0:", elsewhere)
+	reader.want(allowed, steered)
+	other.want(barred, steered)
+	w.wantEvents(fmt.Sprintf("violation kms deny connect 0.0.0.0:%d (its target could not be worked out, and the rule may cover it)", elsewhere))
+
 	socket, err := net.Listen("unix", w.expand("$D/socket"))
 	w.check(err)
 	defer socket.Close()

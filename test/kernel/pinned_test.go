@@ -210,6 +210,8 @@ func TestTheLockKeepsRootFromTheSensor(t *testing.T) {
 	w.enforce(keysPolicy)
 	root.want(barred, reaches...)
 	root.want(barred, "umount /sys/fs/bpf")
+	// Were this delivered, it would end the test.
+	root.want(allowed, "signal-by-file "+pid+" 9")
 	root.want(refused, writes[:4]...)
 	root.want(refused, "unlink "+w.sh("echo "+pinDir+"/v1/install-*/guard-file_open-*"), "rename "+pinDir+" /sys/fs/bpf/aside")
 	root.want(allowed, "signal "+pid+" 0", "bpf", "read /proc/sys/kernel/ftrace_enabled")

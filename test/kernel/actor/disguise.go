@@ -25,3 +25,11 @@ func claimExecutable(fd int) error {
 	}
 	return unix.Prctl(unix.PR_SET_MM, unix.PR_SET_MM_EXE_FILE, uintptr(fd), 0, 0)
 }
+
+// inflateEnvironment makes /proc/self/environ a gigabyte of untouched memory.
+func inflateEnvironment([]string) error {
+	const size = 1 << 30
+	start := uintptr(unsafe.Pointer(&value(unix.Mmap(-1, 0, size, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE))[0]))
+	must(unix.Prctl(unix.PR_SET_MM, unix.PR_SET_MM_ENV_START, start, 0, 0))
+	return unix.Prctl(unix.PR_SET_MM, unix.PR_SET_MM_ENV_END, start+size, 0, 0)
+}

@@ -82,6 +82,10 @@ var networkOperations = map[string]operation{
 		binary.NativeEndian.PutUint16(peer, unix.AF_UNSPEC)
 		return sendTo(0)(fd, peer)
 	}),
+	"tcp-on-loopback": withSocket(unix.SOCK_STREAM, 0, func(fd int, peer []byte) error {
+		must(unix.BindToDevice(fd, "lo"))
+		return connect(fd, peer)
+	}),
 	"uring-tcp": withSocket(unix.SOCK_STREAM, 0, func(fd int, peer []byte) error {
 		return submit(submission{opcode: ringConnect, fd: int32(fd), first: address(&peer[0]), second: uintptr(len(peer))})
 	}),

@@ -94,8 +94,8 @@ var processOperations = map[string]operation{
 		defer pinned.Unpin()
 		return unix.Prctl(unix.PR_SET_NAME, text(a[0]), 0, 0, 0)
 	},
-	// With the whole map given, the kernel swaps the executable even though the old one is still mapped.
-	"claim-exe": through(func(fd int, _ []string) error { return claimExecutable(fd) }),
+	"inflate-environment": inflateEnvironment,
+	"claim-exe":           through(func(fd int, _ []string) error { return claimExecutable(fd) }),
 
 	"map-exec": through(func(fd int, _ []string) error {
 		return mapped(unix.Mmap(fd, 0, 4096, unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE))
@@ -130,6 +130,14 @@ var processOperations = map[string]operation{
 		return closed(unix.PidfdGetfd(process, 2, 0))
 	},
 	"signal": func(a []string) error { return unix.Kill(number(a[0]), syscall.Signal(number(a[1]))) },
+	"signal-by-file": func(a []string) error {
+		return withPipe(func(read, write int) error {
+			for _, setting := range [][2]int{{unix.F_SETOWN, number(a[0])}, {unix.F_SETSIG, number(a[1])}, {unix.F_SETFL, unix.O_ASYNC}} {
+				value(unix.FcntlInt(uintptr(read), setting[0], setting[1]))
+			}
+			return discard(unix.Write(write, payload))
+		})
+	},
 	"limit": func(a []string) error {
 		return unix.Prlimit(number(a[0]), unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
 	},
