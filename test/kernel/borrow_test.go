@@ -109,8 +109,7 @@ func TestDpkgUpgradesATrustedProgramWhileItRuns(t *testing.T) {
 func TestEmptyStringsCostNoGrant(t *testing.T) {
 	w := newWorld(t).keys()
 	w.grantTo(`exe: $D/bin/reader, args: [read, $D/srv/keys/key, ""]`)
-	w.wantExit(allowed, "$D/bin/reader"+readKey, func(command *exec.Cmd) {
-		command.Args = append(command.Args, "")
-		command.Args[0] = ""
-	})
+	w.wantExit(allowed, "$D/bin/reader"+readKey, func(command *exec.Cmd) { command.Args = append(command.Args, "") })
+	w.grantTo("exe: $D/bin/reader")
+	w.wantExit(allowed, "$D/bin/reader"+readKey, func(command *exec.Cmd) { command.Args[0] = "" })
 }

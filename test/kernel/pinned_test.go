@@ -80,8 +80,9 @@ rules:
 `
 	w.enforce(text)
 	// Only the install before knows that this was once the reader.
-	heir, other, watched := w.start("$D/bin/reader exec $D/bin/other"), w.start("$D/bin/other"), w.start("$D/bin/other")
-	starter := w.start("$D/bin/other")
+	const nice = "/usr/bin/nice -n 15 "
+	heir := w.start(nice + "$D/bin/reader exec $D/bin/other")
+	other, watched, starter := w.start(nice+"$D/bin/other"), w.start(nice+"$D/bin/other"), w.start(nice+"$D/bin/other")
 	heir.want(allowed, "loop"+readKey)
 	other.want(allowed, "loop"+readKey)
 	watched.want(allowed, "loop read $D/srv/keys2/key")

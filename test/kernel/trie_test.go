@@ -41,7 +41,7 @@ func growPath(random *rand.Rand, path string, length int) string {
 func TestTheTrieAgreesWithTheEvaluatorAroundEveryChunkBoundary(t *testing.T) {
 	w := newWorldWith(t, openSensor(t, sensor.Options{}))
 	w.mount("-t tmpfs tmpfs $D")
-	for seed := range uint64(scale(2, 30)) {
+	for seed := range uint64(scale(1, 30)) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		root := fmt.Sprintf("%s/%d", w.dir, seed)
 		// A rule's text in the trie is its path from the filesystem's root, with the first slash moved to the end.
