@@ -266,14 +266,16 @@ func oversizedPolicies() map[string]string {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	return map[string]string{
-		"bytes":        strings.Repeat("#", 16<<20+1),
-		"alias bomb":   bomb,
-		"long aliases": "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]",
-		"tiny values":  "[" + strings.Repeat("a,", 8<<20-1) + "]",
-		"documents":    strings.Repeat("---\n", 4<<20),
-		"deep":         strings.Repeat("[", 200_000),
-		"many paths":   "version: 1\nrules: {r: {files: [" + numberedItems(124_000, "/%d,") + "]}}",
-		"many errors":  "{" + numberedItems(124_000, "k%d,") + "}",
+		"bytes":         strings.Repeat("#", 16<<20+1),
+		"alias bomb":    bomb,
+		"long aliases":  "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]",
+		"tiny values":   "[" + strings.Repeat("a,", 8<<20-1) + "]",
+		"documents":     strings.Repeat("---\n", 4<<20),
+		"no separators": "[" + strings.Repeat(`"a" `, 4<<20-1),
+		"anchors":       strings.Repeat("&a ", 5<<20),
+		"deep":          strings.Repeat("[", 200_000),
+		"many paths":    "version: 1\nrules: {r: {files: [" + numberedItems(124_000, "/%d,") + "]}}",
+		"many errors":   "{" + numberedItems(124_000, "k%d,") + "}",
 	}
 }
 

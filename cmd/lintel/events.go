@@ -3,11 +3,13 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/settings"
+	"github.com/lintel/lintel/internal/suggest"
 	"github.com/lintel/lintel/telemetry"
 )
 
@@ -38,6 +40,12 @@ func newEvents(env environment) *cobra.Command {
 		_, err := control.Client{
 			Socket: string(s.ControlSocket),
 			OnFollowing: func(inForce control.Policy) {
+				for _, rule := range *rules {
+					// Built-in rules have a dot in their names.
+					if nearest, _ := suggest.Nearest(rule, inForce.RuleNames); nearest != rule && !strings.Contains(rule, ".") {
+						fmt.Fprintf(env.stderr, "warning: the policy has no rule %q now; the nearest is %q\n", rule, nearest)
+					}
+				}
 				fmt.Fprintf(env.stderr, "Following the policy %.19s. Ctrl-C stops.\n", inForce.Digest)
 			},
 			OnRecord: func(record telemetry.Record) error {

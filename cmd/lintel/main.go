@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/lintel/lintel/internal/display"
 )
@@ -19,7 +20,20 @@ type environment struct {
 	stdout, stderr io.Writer
 }
 
+// Soft limits, which make the collector work harder rather than the heap grow, in a flood or on a huge policy.
+const (
+	commandMemory = 128 << 20
+	sensorMemory  = 24 << 20
+)
+
+func limitMemory(bytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(bytes)
+	}
+}
+
 func main() {
+	limitMemory(commandMemory)
 	os.Exit(execute(context.Background(), environment{os.Args[1:], os.Environ(), os.Stdin, os.Stdout, os.Stderr}))
 }
 

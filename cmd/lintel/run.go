@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"log/slog"
-	"math"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -17,9 +15,6 @@ import (
 	"github.com/lintel/lintel/internal/nonblock"
 	"github.com/lintel/lintel/internal/settings"
 )
-
-// softMemoryLimit makes the collector work harder, rather than the heap grow, in a flood.
-const softMemoryLimit = 24 << 20
 
 func newRun(env environment) *cobra.Command {
 	command := &cobra.Command{
@@ -32,9 +27,7 @@ func newRun(env environment) *cobra.Command {
 			"  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 LINTEL_POLICY=/etc/lintel/policy.d lintel run",
 		Args: cobra.NoArgs,
 		RunE: env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
-			if debug.SetMemoryLimit(-1) == math.MaxInt64 {
-				debug.SetMemoryLimit(softMemoryLimit)
-			}
+			limitMemory(sensorMemory)
 			signal.Ignore(syscall.SIGPIPE)
 			hangUps := make(chan os.Signal, 1)
 			signal.Notify(hangUps, syscall.SIGHUP)

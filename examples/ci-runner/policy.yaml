@@ -6,7 +6,7 @@ programs:
     exe: /opt/ci/bin/runner
     unit: ci-runner.service
   builds:
-    user: "1500"               # the account that jobs run as; its name will do too
+    user: ci-build             # the account that jobs run as
     only_connects:
       - mirror.example.com:443
       - 10.0.0.2:53            # the resolver in /etc/resolv.conf

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lintel/lintel/internal/account"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/internal/yamldoc"
@@ -71,6 +72,7 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 		return err
 	}
 	r.Digest, r.Rules, r.Programs = parsed.Digest, len(parsed.Rules), len(parsed.Programs)
+	warnings := account.Read(string(s.HostRoot)).StandIn(parsed)
 	options, err := s.CompileOptions()
 	if err != nil {
 		return err
@@ -80,7 +82,7 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 		return err
 	}
 	subject := subject{parsed, compiled.Paths(), string(s.HostRoot)}
-	warnings := slices.Clone(compiled.Warnings())
+	warnings = append(warnings, compiled.Warnings()...)
 	for _, look := range []func() []policy.Problem{
 		subject.grantedInterpreters, subject.looseTrustedFiles, subject.missingUpdaters,
 		subject.escapingLinks, subject.exportedFilesystems, subject.missingResolver, subject.missingKubelet,

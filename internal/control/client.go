@@ -51,6 +51,7 @@ func (c Client) Call(ctx context.Context, command Command) (Reply, error) {
 		case reply.Done:
 			return reply, nil
 		case reply.Policy != nil && c.OnFollowing != nil:
+			reply.Policy.RuleNames = reply.Rules
 			c.OnFollowing(*reply.Policy)
 		case reply.Record != nil && c.OnRecord != nil:
 			if err := c.OnRecord(*reply.Record); err != nil {

@@ -27,6 +27,8 @@ type request struct {
 
 // Reply is one message from the sensor. A command may get several, and the last has Done set.
 type Reply struct {
+	// Rules opens the answer to Follow, with Policy.
+	Rules     []string          `json:"rules,omitempty"`
 	Challenge string            `json:"challenge,omitempty"`
 	Record    *telemetry.Record `json:"record,omitempty"`
 
@@ -64,6 +66,8 @@ type Policy struct {
 	Rules    int       `json:"rules"`
 	Programs int       `json:"programs"`
 	Warnings []string  `json:"warnings,omitempty"`
+	// RuleNames is sent only to a follower, in Reply.Rules.
+	RuleNames []string `json:"-"`
 	// Stale says why the policy on disk is not the one in force.
 	Stale string `json:"stale,omitempty"`
 	// Lagging says why the policy could not be fitted to a change on the host.

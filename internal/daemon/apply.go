@@ -112,6 +112,10 @@ func (d *daemon) compileAndApply(load *telemetry.Load, next *loadedPolicy, onHos
 	d.updateSummary(func(summary *control.Policy) {
 		summary.Source = d.Settings.PolicyName()
 		summary.Digest, summary.Rules, summary.Programs, summary.Lagging = next.Digest, len(next.Rules), len(next.Programs), ""
+		summary.RuleNames = nil
+		for _, rule := range next.Rules {
+			summary.RuleNames = append(summary.RuleNames, rule.Name)
+		}
 		summary.Warnings = d.logNewWarnings(summary.Warnings, compiled.Warnings())
 	})
 	return nil
@@ -136,8 +140,9 @@ func (d *daemon) logNewWarnings(known []string, warnings []policy.Problem) (all 
 	return all
 }
 
-// updateSummary needs d.changing.
 func (d *daemon) updateSummary(change func(*control.Policy)) {
+	d.summarizing.Lock()
+	defer d.summarizing.Unlock()
 	var summary control.Policy
 	if current := d.summary.Load(); current != nil {
 		summary = *current

@@ -48,7 +48,8 @@ func (d *daemon) sendRecords(ctx context.Context, conn *control.Conn) error {
 	defer cancel()
 	go func() { conn.WaitForHangUp(); cancel() }()
 	records := d.telemetry.Follow(ctx)
-	if err := conn.Send(control.Reply{Policy: d.summary.Load()}); err != nil {
+	inForce := d.summary.Load()
+	if err := conn.Send(control.Reply{Policy: inForce, Rules: inForce.RuleNames}); err != nil {
 		return err
 	}
 	for record := range records {

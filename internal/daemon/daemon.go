@@ -75,7 +75,8 @@ type daemon struct {
 	stopping     bool
 
 	// summary is a copy of the above, so that status never waits for a reload.
-	summary atomic.Pointer[control.Policy]
+	summarizing sync.Mutex
+	summary     atomic.Pointer[control.Policy]
 
 	stops chan stopRequest
 	// stopped is closed once the sensor has let go of the kernel, with stopErr set.

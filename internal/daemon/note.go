@@ -24,6 +24,11 @@ type note struct {
 	// Names lets a restart during a DNS outage keep the last answers.
 	Names map[string][]netip.Addr `json:"names,omitempty"`
 	Lock  *lockNote               `json:"lock,omitempty"`
+
+	// These let "lintel unload" take the last records as this run would have.
+	CacheEntries int   `json:"cache_entries"`
+	JournalSize  int64 `json:"journal_size"`
+	Exports      bool  `json:"exports"`
 }
 
 // lockNote holds all that a signature has approved, so that a restart cannot change any of it.
@@ -61,7 +66,10 @@ func explainUnreadableNote(err error) error {
 }
 
 func (d *daemon) encodeNote(loaded *loadedPolicy, host policy.Host) ([]byte, error) {
-	next := note{Version: noteVersion, Digest: loaded.Digest, Names: host.Names}
+	next := note{
+		Version: noteVersion, Digest: loaded.Digest, Names: host.Names,
+		CacheEntries: d.Settings.CacheEntries, JournalSize: int64(d.Settings.JournalSize), Exports: len(exportEndpoints()) > 0,
+	}
 	if d.lockKey != nil {
 		locked, err := json.Marshal(d.Settings)
 		if err != nil {

@@ -36,9 +36,18 @@ func (d *daemon) checkReach(compiled *policy.Compiled, next *loadedPolicy, onHos
 	return nil
 }
 
-func exportPeers(known map[string][]netip.Addr) (peers []netip.AddrPort) {
+func exportEndpoints() (endpoints []string) {
 	for _, signal := range []string{"", "LOGS_", "METRICS_", "TRACES_"} {
-		endpoint, err := url.Parse(os.Getenv("OTEL_EXPORTER_OTLP_" + signal + "ENDPOINT"))
+		if endpoint := os.Getenv("OTEL_EXPORTER_OTLP_" + signal + "ENDPOINT"); endpoint != "" {
+			endpoints = append(endpoints, endpoint)
+		}
+	}
+	return endpoints
+}
+
+func exportPeers(known map[string][]netip.Addr) (peers []netip.AddrPort) {
+	for _, text := range exportEndpoints() {
+		endpoint, err := url.Parse(text)
 		if err != nil {
 			continue
 		}

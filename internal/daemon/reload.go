@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/lintel/lintel/internal/control"
@@ -20,7 +21,7 @@ func (d *daemon) reload(ctx context.Context, cause string, sign lock.Signer) err
 		d.reloading.Lock()
 		defer d.reloading.Unlock()
 	}
-	next, err := parse(load, d.Settings.Sources)
+	next, err := parse(load, d.readAgain)
 	if d.lockKey != nil {
 		// Others go on while a person fetches the signature. What is applied is the text that was signed for.
 		if err == nil {
@@ -36,6 +37,10 @@ func (d *daemon) reload(ctx context.Context, cause string, sign lock.Signer) err
 func (d *daemon) finishReload(ctx context.Context, load *telemetry.Load, cause string, next *loadedPolicy, err error) error {
 	if err == nil {
 		d.resolve(ctx, load, next)
+		if d.lockKey != nil {
+			// The file may have changed while the signature was fetched.
+			defer d.compareWithDisk()
+		}
 	}
 	d.changing.Lock()
 	defer d.changing.Unlock()
@@ -49,9 +54,6 @@ func (d *daemon) finishReload(ctx context.Context, load *telemetry.Load, cause s
 	d.telemetry.Reloaded(load, d.inForce.Digest, err)
 	if err == nil {
 		d.Log.Info("reloaded", "cause", cause, "policy", next.Digest, "rules", len(next.Rules))
-		if d.lockKey != nil {
-			d.compareWithDisk()
-		}
 		return nil
 	}
 	if next.Policy == nil || next.Digest != d.inForce.Digest {
@@ -64,6 +66,14 @@ func (d *daemon) finishReload(ctx context.Context, load *telemetry.Load, cause s
 	return err
 }
 
+// readAgain refuses a pipe, on which it could wait for ever.
+func (d *daemon) readAgain() ([]policy.Source, error) {
+	if policyfile.IsStream(string(d.Settings.Policy)) {
+		return nil, fmt.Errorf("%s is not a file or a directory, so it cannot be read again", d.Settings.Policy)
+	}
+	return d.Settings.Sources()
+}
+
 func unsigned(string) (string, error) { return "", errors.New(`use "lintel reload"`) }
 
 // pollPolicy follows the policy on disk.
@@ -74,38 +84,34 @@ func (d *daemon) pollPolicy(ctx context.Context) {
 	}
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
-	if state == policyfile.Writing || !d.Settings.Watch || d.lockKey != nil {
-		d.changing.Lock()
-		defer d.changing.Unlock()
-		if state == policyfile.Writing {
-			d.setStale("it is still open for writing")
-		} else {
-			d.compareWithDisk()
-		}
+	if state == policyfile.Writing {
+		d.setStale("it is still open for writing")
+		return
+	}
+	if !d.Settings.Watch || d.lockKey != nil {
+		d.compareWithDisk()
 		return
 	}
 	load := telemetry.NewLoad("file")
-	next, err := parse(load, d.Settings.Sources)
+	next, err := parse(load, d.readAgain)
 	switch {
 	case d.watcher.Moved():
 		// Another save began while this one was read. The watcher will report that one.
 	case err == nil && next.Digest == d.summary.Load().Digest:
-		d.changing.Lock()
-		defer d.changing.Unlock()
 		d.setStale("")
 	default:
 		_ = d.finishReload(ctx, load, "file", next, err) // it is reported there
 	}
 }
 
-// compareWithDisk only says whether the policy on disk is the one in force. The caller holds d.changing.
+// compareWithDisk only says whether the policy on disk is the one in force. It needs d.reloading.
 func (d *daemon) compareWithDisk() {
 	var onDisk *policy.Policy
-	sources, err := d.Settings.Sources()
+	sources, err := d.readAgain()
 	if err == nil {
 		onDisk, err = policy.Parse(sources...)
 	}
-	if err == nil && onDisk.Digest == d.inForce.Digest {
+	if err == nil && onDisk.Digest == d.summary.Load().Digest {
 		d.setStale("")
 		return
 	}

@@ -22,7 +22,7 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := d.Settings.RequirePolicy(); err != nil {
 		return err
 	}
-	if d.Settings.Policy != "" {
+	if d.Settings.Policy != "" && !policyfile.IsStream(string(d.Settings.Policy)) {
 		d.watcher = policyfile.NewWatcher(string(d.Settings.Policy))
 	}
 	d.names = names.New(names.Options{

@@ -1,6 +1,10 @@
 package daemon
 
 import (
+	"context"
+	"errors"
+	"log/slog"
+
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/lock"
 	"github.com/lintel/lintel/internal/settings"
@@ -18,29 +22,60 @@ func StatusWithNoSensor(s settings.Settings, cause error) *control.Status {
 	return status
 }
 
-// Unload removes the enforcement that an earlier run left, with a record, and reports whether there was any.
-// No sensor may be running.
+// Unload removes the enforcement that an earlier run left, and reports whether there was any.
+// It records that, and the violations that no sensor has read. No sensor may be running.
 func Unload(options Options, sign lock.Signer) (removed bool, err error) {
+	pinDir := string(options.Settings.PinDir)
 	earlier, err := readNote(options.Settings)
 	if err != nil {
 		return false, explainUnreadableNote(err)
+	}
+	if earlier.Version == 0 {
+		// A start that was killed may have left pins that enforce nothing.
+		return false, sensor.Unload(pinDir)
 	}
 	if earlier.Lock != nil {
 		if err := lock.Approve(earlier.Lock.Key, string(control.Unload), earlier.Digest, sign); err != nil {
 			return false, err
 		}
 	}
-	// Even with no policy in force, a start that was killed may have left pins.
-	if err := sensor.Unload(string(options.Settings.PinDir)); err != nil || earlier.Version == 0 {
-		return false, err
+	err = unloadWithRecords(options, earlier)
+	if err != nil && !errors.Is(err, sensor.ErrRunning) {
+		// The way back from a bad policy must not depend on anything else.
+		options.Log.Warn("the unload, and any violations since the last run, could not be recorded", "error", err)
+		err = sensor.Unload(pinDir)
 	}
-	// The way back from a bad policy must not depend on telemetry.
-	records, err := telemetry.New(options.telemetryOptions())
+	return err == nil, err
+}
+
+func unloadWithRecords(options Options, earlier note) (err error) {
+	s, err := sensor.Open(sensor.Options{CacheEntries: earlier.CacheEntries, PinDir: string(options.Settings.PinDir)})
 	if err != nil {
-		options.Log.Warn("the unload could not be recorded", "error", err)
-		return true, nil
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+
+	delivery := options.telemetryOptions()
+	delivery.Stats, delivery.JournalSize = s.Stats, max(delivery.JournalSize, earlier.JournalSize)
+	// A shell seldom has the service's variables, and records that are meant for a backend must not end in a terminal.
+	if earlier.Exports && len(exportEndpoints()) == 0 {
+		delivery.Stdout, delivery.Log = noBackend{}, slog.New(slog.DiscardHandler)
+		options.Log.Warn("no OTLP endpoint is set here, so the last records wait for the next run", "state_dir", delivery.StateDir)
+	}
+	records, err := telemetry.New(delivery)
+	if err != nil {
+		return err
+	}
+	defer flush(records, delivery.Log)
+	if err := s.Detach(); err != nil {
+		return err
 	}
 	records.Stopped(string(control.Unload), false)
-	flush(records, options.Log)
-	return true, nil
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return s.Read(ended, records.Record)
 }
+
+type noBackend struct{}
+
+func (noBackend) Write([]byte) (int, error) { return 0, errors.New("no OTLP endpoint is set") }

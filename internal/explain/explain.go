@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lintel/lintel/internal/account"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/names"
 	"github.com/lintel/lintel/internal/settings"
@@ -67,6 +68,9 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	parsed, err := parse(s)
 	if err != nil {
 		return answer, err
+	}
+	for _, warning := range account.Read(string(s.HostRoot)).StandIn(parsed) {
+		answer.Notes = append(answer.Notes, warning.Message)
 	}
 	onHost := policy.Host{Files: host.New(string(s.HostRoot))}
 	var peers []netip.AddrPort

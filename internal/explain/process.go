@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/lintel/lintel/internal/account"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 )
@@ -33,7 +33,7 @@ func (a *Answer) identify(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 		a.Notes = append(a.Notes, `paths are taken as the host's, and rules and programs with "container" are left out`)
 	}
 	identity := compiled.Identify(process)
-	a.Process = fmt.Sprintf("%s, as user %d", process.Executable, process.UID)
+	a.Process = fmt.Sprintf("%s, as user %s", process.Executable, cmp.Or(q.User, fmt.Sprint(process.UID)))
 	for _, program := range identity.Holds {
 		a.Holds = append(a.Holds, program.Name)
 	}
@@ -95,8 +95,12 @@ func (a *Answer) describe(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 	if process.Cwd, err = filepath.Abs(q.Cwd); err != nil {
 		return process, err
 	}
-	process.UID, err = userID(cmp.Or(q.User, strconv.Itoa(q.UID)))
-	return process, err
+	var known bool
+	process.UID, known = account.Read(root).ID(cmp.Or(q.User, strconv.Itoa(q.UID)))
+	if !known && !slices.ContainsFunc(parsed.Programs, func(p *policy.Program) bool { return p.User == fmt.Sprint(process.UID) }) {
+		return process, fmt.Errorf("the user %.64q is neither in /etc/passwd nor in the policy; give a numeric id", q.User)
+	}
+	return process, nil
 }
 
 // realPath returns the first file that a path stands for, or "" for no path.
@@ -110,17 +114,6 @@ func realPath(compiled *policy.Compiled, path *policy.Path) string {
 		}
 	}
 	return path.Pattern
-}
-
-func userID(name string) (uint32, error) {
-	if account, err := user.Lookup(name); err == nil {
-		name = account.Uid
-	}
-	id, err := strconv.ParseUint(name, 10, 32)
-	if err != nil {
-		return 0, fmt.Errorf("there is no user %.64q here; give a numeric id", name)
-	}
-	return uint32(id), nil
 }
 
 // noteNearMisses explains the programs that have the process's executable, but that it is not.

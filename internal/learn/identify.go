@@ -51,7 +51,7 @@ func identify(process sensor.Process) identity {
 	if path.IsAbs(code) {
 		firstLine := shebang(code)
 		id.namesInterpreter = len(firstLine) > 0 && sameFile(firstLine[0], id.exe)
-		if at == 1 || at == 2 && id.namesInterpreter && strings.Join(firstLine[1:], " ") == argv[1] {
+		if slices.Equal(argv[1:at], interpreterOptions(firstLine)) {
 			id.script = code
 			return id
 		}
@@ -96,6 +96,18 @@ func codeArgument(exe string, argv []string) int {
 		}
 	}
 	return -1
+}
+
+// interpreterOptions returns the arguments that a script's first line puts before its name. "script" requires them.
+func interpreterOptions(firstLine []string) []string {
+	switch {
+	case len(firstLine) < 2:
+		return nil
+	case path.Base(firstLine[0]) != "env":
+		return []string{strings.Join(firstLine[1:], " ")}
+	}
+	words := strings.Fields(strings.TrimPrefix(strings.Join(firstLine[1:], " "), "-S"))
+	return words[min(1, len(words)):]
 }
 
 func shebang(script string) []string {

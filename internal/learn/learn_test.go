@@ -1,9 +1,12 @@
 package learn
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -26,6 +29,35 @@ func TestIdentify(t *testing.T) {
 		want.exe = argv[0]
 		if got := identify(sensor.Process{Executable: argv[0], Arguments: argv, WorkingDirectory: "/cwd"}); got != want {
 			t.Errorf("%s: got %+v, want %+v", commandLine, got, want)
+		}
+	}
+}
+
+func TestLearntScriptsMatchHowTheyWereStarted(t *testing.T) {
+	for _, firstLine := range []string{"#!/opt/python3", "#!/opt/python3 -I", "#!/usr/bin/env python3", "#!/usr/bin/env -S python3 -I", "import os"} {
+		script := filepath.Join(t.TempDir(), "job.py")
+		if err := os.WriteFile(script, []byte(firstLine+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, argv := range [][]string{{"python3", script}, {"python3", "-I", script, "more"}, {"python3", "job.py"}} {
+			l, _ := New([]string{"/srv/data"})
+			l.Observe(sensor.Event{Kind: sensor.Violation, Operation: policy.Read, Path: "/srv/data/a",
+				Process: sensor.Process{Executable: "/opt/python3", Arguments: argv, WorkingDirectory: filepath.Dir(script)}})
+			parsed, err := policy.Parse(policy.Source{Data: []byte(l.Policy())})
+			if err != nil {
+				t.Fatal(err)
+			}
+			compiled, err := policy.Compile(parsed, policy.Host{Files: host.New("/")}, policy.CompileOptions{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			mayRead := func(args []string) bool {
+				who := compiled.Identify(policy.Process{Executable: "/opt/python3", Args: args, Cwd: filepath.Dir(script)})
+				return compiled.DecideFile(who, policy.Read, "/srv/data/a").Allowed
+			}
+			if !mayRead(argv) || mayRead([]string{"python3", "/tmp/other.py"}) {
+				t.Errorf("%s, started as %q:\n%s", firstLine, argv, l.Policy())
+			}
 		}
 	}
 }

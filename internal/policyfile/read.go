@@ -18,11 +18,17 @@ func Read(path string) ([]policy.Source, error) {
 		before := fingerprint(path)
 		sources, err := readOnce(path)
 		// A pipe changes by being read.
-		if info, statErr := os.Stat(path); statErr == nil && !info.IsDir() && !info.Mode().IsRegular() || fingerprint(path) == before {
+		if IsStream(path) || fingerprint(path) == before {
 			return sources, err
 		}
 	}
 	return nil, fmt.Errorf("the policy %s keeps changing while it is read", path)
+}
+
+// IsStream reports whether the path is a pipe or a device, which can be read only once.
+func IsStream(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir() && !info.Mode().IsRegular()
 }
 
 func readOnce(path string) (sources []policy.Source, err error) {

@@ -40,12 +40,18 @@ func (s Settings) CompileOptions() (policy.CompileOptions, error) {
 	// In a container, the sensor's own paths mean nothing on the host, unless the same file is there.
 	onHost := func(paths ...string) []string {
 		return slices.DeleteFunc(paths, func(path string) bool {
-			return !filepath.IsAbs(path) || s.HostRoot != "/" && !sameFile(path, string(s.HostRoot)+path)
+			return path == "" || s.HostRoot != "/" && !sameFile(path, string(s.HostRoot)+path)
 		})
+	}
+	policyPath := string(s.Policy)
+	if absolute, err := filepath.Abs(policyPath); err == nil && policyPath != "" && !policyfile.IsStream(policyPath) {
+		policyPath = absolute
+	} else {
+		policyPath = ""
 	}
 	options := policy.CompileOptions{
 		Audit: s.Audit, Force: s.Force, LogOpens: s.RecordOpens, LogExecs: s.RecordExecs,
-		Needs:      onHost(string(s.Policy), s.File, string(s.LockKey)),
+		Needs:      onHost(policyPath, s.File, string(s.LockKey)),
 		NeedsWrite: onHost(string(s.StateDir), string(s.ControlSocket)),
 	}
 	if len(onHost(self)) > 0 {

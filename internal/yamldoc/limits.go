@@ -9,27 +9,42 @@ const (
 	// The YAML library builds the whole tree, at about 200 bytes a value, before anything can be counted.
 	// Every value needs a separator, so counting those first bounds its time and memory.
 	maxSeparators = 250_000
-	maxValues     = 1_000_000
-	maxDepth      = 32
+	// Before it notices a syntax error, it may also queue every token that these marks begin. Quotes come in pairs.
+	maxMarks  = 200_000
+	maxValues = 1_000_000
+	maxDepth  = 32
 )
 
 type size struct{ bytes, values int }
 
 func (r *Reader) countSeparators(text []byte) *Error {
+	isBlank := func(offset int) bool {
+		return offset < 0 || offset >= len(text) || text[offset] <= ' ' || text[offset] >= 0x80
+	}
 	for offset, char := range text {
 		switch char {
 		case ',':
-			r.separators++ // in braces, a comma alone makes a key and a value
+			r.separators += 2 // in braces, a comma alone makes a key and a value
 		case '[', '{', ':', '?':
+			r.separators++
 		case '-':
-			if offset+1 < len(text) && text[offset+1] > ' ' && text[offset+1] < 0x80 {
-				continue
+			if isBlank(offset + 1) {
+				r.separators++
 			}
-		default:
-			continue
+		case '"', '\'':
+			r.marks++
+		case '&', '*', '!', ']', '}', '|', '>':
+			r.marks += 2
+		case '#', '.', '%':
+			if isBlank(offset - 1) {
+				r.marks += 2
+			}
 		}
-		if r.separators++; r.separators > maxSeparators {
+		if r.separators > maxSeparators {
 			return errorAt(text, offset, "the input is past the limit of 250,000 keys and list items", "a comma counts as two")
+		}
+		if r.marks > 2*maxMarks {
+			return errorAt(text, offset, "the input is past the limit of 200,000 quoted values, comments, aliases and brackets", "")
 		}
 	}
 	return nil

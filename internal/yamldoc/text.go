@@ -3,9 +3,9 @@ package yamldoc
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -77,18 +77,31 @@ func errorAt(text []byte, offset int, message, fix string) *Error {
 	}
 }
 
-var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\.`)
-
 // joinSurrogates rewrites the one thing that JSON has and YAML lacks: a character escaped as two halves.
 func joinSurrogates(text []byte) []byte {
 	if !bytes.Contains(text, []byte(`\ud`)) && !bytes.Contains(text, []byte(`\uD`)) || !json.Valid(text) {
 		return text
 	}
-	return jsonEscape.ReplaceAllFunc(text, func(escape []byte) []byte {
-		var char string
-		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &char) != nil {
-			return escape
+	const escapeSize = len(`\ud83d`)
+	half := func(at int) rune {
+		var unit [2]byte
+		if at+escapeSize > len(text) || text[at] != '\\' || text[at+1] != 'u' {
+			return 0
 		}
-		return []byte(char)
-	})
+		_, _ = hex.Decode(unit[:], text[at+2:at+escapeSize]) // the JSON is valid
+		return rune(binary.BigEndian.Uint16(unit[:]))
+	}
+	joined := make([]byte, 0, len(text))
+	for at := 0; at < len(text); {
+		size := 1
+		if text[at] == '\\' {
+			if char := utf16.DecodeRune(half(at), half(at+escapeSize)); char != utf8.RuneError {
+				joined, at = utf8.AppendRune(joined, char), at+2*escapeSize
+				continue
+			}
+			size = 2
+		}
+		joined, at = append(joined, text[at:at+size]...), at+size
+	}
+	return joined
 }

@@ -37,6 +37,7 @@ func Errorf(node *yaml.Node, fix, format string, args ...any) *Error {
 type Reader struct {
 	rawBytes   int
 	separators int
+	marks      int
 	expanded   size
 }
 
