@@ -22,7 +22,7 @@ type environment struct {
 
 // Soft limits, which make the collector work harder rather than the heap grow, in a flood or on a huge policy.
 const (
-	commandMemory = 128 << 20
+	commandMemory = 192 << 20
 	sensorMemory  = 24 << 20
 )
 
