@@ -150,7 +150,7 @@ func TestNoGap(t *testing.T) {
 
 	current().Signal(syscall.SIGTERM).Exits(0)
 	wantEnforcing(t)
-	rig.Shell(t, "lintel unload", "Enforcement is removed", `"lintel.sensor.stop"`)
+	rig.Shell(t, "lintel unload", "Enforcement is removed", `"lintel.sensor.stop"`, `"lintel.policy.violation"`)
 	wantVerdict(t, true, ungranted, "read", secret)
 	rig.Eventually(t, "the kernel holds nothing", func() bool { left := measure(t, 0); return left.maps+left.programs == 0 })
 }

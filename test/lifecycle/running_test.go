@@ -83,7 +83,7 @@ func TestRunningSensor(t *testing.T) {
 
 func testStatusAndEvents(t *testing.T) {
 	lines := rig.Start(t, "lintel events").Says("Following")
-	filtered := rig.Start(t, "lintel events --json --rule other").Says("Following")
+	filtered := rig.Start(t, "lintel events --json --rule other").Says(`no rule "other"`)
 	wantEnforcing(t)
 	lines.Prints(secret)
 	if want := `^\S+  deny +keys +/opt/ungranted\[\d+\] +read +/srv/keys/secret  \(uid 0\)\n$`; !regexp.MustCompile(want).MatchString(lines.Stdout()) {
@@ -151,6 +151,7 @@ func testBadPolicy(t *testing.T, sensor *rig.Process) {
 		rig.Shell(t, "lintel status", "stale", want)
 		wantEnforcing(t)
 	}
+	rig.Fails(t, "rm "+policyPath+"; mkfifo "+policyPath+"; lintel reload", "cannot be read again")
 	sensor.Prints("unknown key")
 	awaitGauge(t, "lintel_policy_stale", "1")
 	rig.Write(t, policyPath, policyWith())
