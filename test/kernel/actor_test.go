@@ -62,14 +62,16 @@ func (w *world) start(line string, adjust ...func(*exec.Cmd)) *actor {
 	w.check(err)
 	w.check(command.Start())
 	a := &actor{world: w, command: command, input: input, requests: gob.NewEncoder(input), answers: gob.NewDecoder(output)}
-	w.Cleanup(func() { a.end() })
+	w.Cleanup(a.end)
 	a.want(allowed, "nothing")
 	return a
 }
 
 func (a *actor) pid() string { return strconv.Itoa(a.command.Process.Pid) }
 
-func (a *actor) end() syscall.Errno {
+func (a *actor) end() { _ = a.wait() }
+
+func (a *actor) wait() syscall.Errno {
 	a.input.Close()
 	return outcomeOf(a.command.Wait())
 }
@@ -94,7 +96,7 @@ func (a *actor) do(request ...string) syscall.Errno {
 		Output string
 	}
 	if a.requests.Encode(request) != nil || a.answers.Decode(&answer) != nil {
-		if outcome := a.end(); outcome == killed {
+		if outcome := a.wait(); outcome == killed {
 			return outcome
 		}
 		a.Fatalf("the actor ended during %q", request)

@@ -21,7 +21,7 @@ func (w *world) attachedHooks() string {
 		info, err := links.Link.Info()
 		w.check(err)
 		if tracing := info.Tracing(); tracing != nil {
-			target, err := kernel.TypeByID(btf.TypeID(tracing.TargetBtfId))
+			target, err := kernel.TypeByID(tracing.TargetBtfId)
 			w.check(err)
 			names = append(names, strings.TrimPrefix(target.TypeName(), "bpf_lsm_"))
 		}

@@ -1,13 +1,13 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"unsafe"
 
@@ -82,7 +82,7 @@ func TestRace(t *testing.T) {
 					continue
 				}
 				judged.Add(1)
-				if (err == syscall.EACCES) != s.protected(before/2) && wrong.Add(1) < 5 {
+				if errors.Is(err, refused) != s.protected(before/2) && wrong.Add(1) < 5 {
 					t.Errorf("%s after %d changes: %v", s.name, before/2, err)
 				}
 			}
