@@ -3,10 +3,11 @@ export CGO_ENABLED := 0
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lintel
 LINTER_VERSION := v2.15.0
 LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
-C_SOURCES = $(wildcard bpf/*.[ch] internal/bench/*/*.c)
+C_SOURCES = $(wildcard bpf/*.[ch])
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 GUEST_TESTS := ./internal/guest/... ./test/...
 
-.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated
+.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated test-cluster dist
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -33,6 +34,10 @@ test-guest:
 	@scripts/setup.sh test
 	go test -p 1 -count 1 -timeout 40m $(GUEST_TESTS)
 
+test-cluster:
+	@scripts/setup.sh guest
+	go test -tags cluster -count 1 -timeout 30m ./test/cluster
+
 soak:
 	@scripts/setup.sh test
 	SOAK=1 go test -p 1 -count 1 -timeout 4h ./test/...
@@ -44,6 +49,10 @@ bench:
 bench-telemetry:
 	@scripts/setup.sh test
 	go test -run '^$$' -bench . -benchtime 1x -timeout 2h ./test/telemetry
+
+dist:
+	rm -rf dist
+	go run ./internal/dist -version $(VERSION)
 
 lint: $(LINTER)
 	@scripts/setup.sh lint node

@@ -91,3 +91,13 @@ func Build(dir string, arguments ...string) error {
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return Run(command)
 }
+
+// Install builds Go commands, each given as PACKAGE@VERSION after any flags, and returns their directory.
+func Install(name string, arguments ...string) (string, error) {
+	return Dir(name+"-"+Key(arguments...), func(dir string) error {
+		fmt.Fprintf(os.Stderr, "building %s, once\n", name)
+		command := exec.Command("go", append([]string{"install", "-ldflags=-s -w"}, arguments...)...)
+		command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+dir)
+		return Run(command)
+	})
+}

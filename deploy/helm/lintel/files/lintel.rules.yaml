@@ -1,0 +1,1 @@
+../../../../otel-collector/alerts/lintel.rules.yaml

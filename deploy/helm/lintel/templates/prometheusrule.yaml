@@ -1,0 +1,6 @@
+{{- if .Values.prometheusRule.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "lintel.metadata" (list . "" .Values.prometheusRule.labels) | nindent 2 }}
+spec: {{- .Files.Get "files/lintel.rules.yaml" | required "the chart lacks its alert rules" | nindent 2 }}
+{{- end }}

@@ -1,0 +1,74 @@
+image:
+  repository: ghcr.io/lintel/lintel
+  # The chart's appVersion when empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The policy's text: --set-file policy=policy.yaml. A change reaches running sensors with no restart.
+policy: |
+  version: 1
+  rules: {}
+# A ConfigMap of your own to use instead. All its *.yaml keys are merged.
+existingPolicyConfigMap: ""
+
+# Report violations, but refuse nothing.
+audit: false
+# Keep enforcing while a pod restarts. Set it to false before "helm uninstall", or the nodes enforce until they reboot.
+persist: true
+
+otlp:
+  # Such as http://$(K8S_NODE_IP):4318 for a Collector on each node. When empty, records go to the pod's log.
+  endpoint: ""
+  # grpc or http/protobuf.
+  protocol: http/protobuf
+
+# More LINTEL_* and OTEL_* variables, as in a pod's spec.
+env: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# For /metrics and the probes.
+port: 9464
+hostNetwork: false
+
+resources:
+  requests: {cpu: 20m, memory: 96Mi}
+  limits: {memory: 256Mi}
+
+securityContext:
+  runAsUser: 0
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+    add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
+  seccompProfile: {type: RuntimeDefault}
+  # The runtimes' own profiles forbid reading other processes' mounts, and writing under /sys/fs/bpf.
+  appArmorProfile: {type: Unconfined}
+  seLinuxOptions: {type: spc_t}
+
+priorityClassName: system-node-critical
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{operator: Exists}]
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+maxUnavailable: 10%
+
+# These two need the Prometheus Operator.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# ConfigMaps for the dashboard sidecars of Grafana and Perses.
+dashboards:
+  grafana:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+  perses:
+    enabled: false
+    labels: {perses.dev/resource: "true"}
