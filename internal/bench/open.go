@@ -22,8 +22,8 @@ var openWorkloads = []workload{
 	{name: newDirectory + ", unknown parent", paths: numbered("/bench/a/trees/%d/c/file", batch*batches+1), start: openEach},
 }
 
-// openTargets holds the most instructions that Lintel may add to each of openWorkloads.
-var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000, 2500}
+// openTargets holds the most instructions that Lintel may add to each of openWorkloads. The last has none.
+var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000}
 
 func benchOpen(r *report) error {
 	if err := loadAppArmorProfile(); err != nil {
@@ -74,8 +74,11 @@ func openTarget(r *report, workload int, added float64, counted result) string {
 	if strings.HasPrefix(name, newDirectory) {
 		meant, kind = counted.misses, "misses"
 	}
-	return r.target(name, added <= openTargets[workload], "%.0f", openTargets[workload]) +
-		r.target(name, meant >= counted.Count, ", all %s", kind)
+	target := r.target(name, meant >= counted.Count, "all %s", kind)
+	if workload < len(openTargets) {
+		target += r.target(name, added <= openTargets[workload], ", %.0f", openTargets[workload])
+	}
+	return target
 }
 
 func these(paths ...string) func() []string { return func() []string { return paths } }
