@@ -67,10 +67,10 @@ func (p *nriPlugin) register() error {
 	}
 	p.connected.Store(true)
 	go func() {
-		<-ended
+		err := <-ended
 		p.connected.Store(false)
 		if t.ctx.Err() == nil {
-			t.options.Log.Warn("the NRI connection has closed")
+			t.options.Log.Warn("the NRI connection has closed", "error", err)
 			t.warnOfLateRules()
 		}
 	}()
