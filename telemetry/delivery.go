@@ -19,7 +19,7 @@ import (
 const (
 	maxBatchRecords = 512
 	// maxBatchBytes is far below gRPC's 4 MiB, since a batch is in memory in three forms at once.
-	maxBatchBytes = 256 << 10
+	maxBatchBytes = 128 << 10
 	// maxStdoutRecords bounds what is printed twice after a stop in mid-batch.
 	maxStdoutRecords = 16
 	linger           = 50 * time.Millisecond

@@ -100,7 +100,7 @@ func (q *queue) update(change func()) error {
 // addEvents stores a record for each event that is new, or counts it as lost.
 func (q *queue) addEvents(events []sensor.Event, convert func(sensor.Event) Record) error {
 	// Appending in pieces keeps a large batch from being held in memory twice.
-	const pieceSize = 256 << 10
+	const pieceSize = 64 << 10
 	return q.update(func() {
 		var piece []journal.Entry
 		var size int64

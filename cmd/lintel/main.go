@@ -23,7 +23,7 @@ type environment struct {
 // Soft limits, which make the collector work harder rather than the heap grow, in a flood or on a huge policy.
 const (
 	commandMemory = 192 << 20
-	sensorMemory  = 24 << 20
+	sensorMemory  = 18 << 20
 )
 
 func limitMemory(bytes int64) {

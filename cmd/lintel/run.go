@@ -13,6 +13,7 @@ import (
 	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/daemon"
 	"github.com/lintel/lintel/internal/nonblock"
+	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/internal/settings"
 )
 
@@ -28,6 +29,7 @@ func newRun(env environment) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
 			limitMemory(sensorMemory)
+			_ = resident.DropCleanPages() // it only saves memory
 			signal.Ignore(syscall.SIGPIPE)
 			hangUps := make(chan os.Signal, 1)
 			signal.Notify(hangUps, syscall.SIGHUP)
