@@ -1,6 +1,7 @@
 # A Prometheus that scrapes a Collector's metrics from Lintel, and alerts on them.
 global:
   scrape_interval: 30s
+  scrape_timeout: 30s
   evaluation_interval: 30s
 
 rule_files: [alerts/lintel.rules.yaml]

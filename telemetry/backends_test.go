@@ -61,7 +61,9 @@ func TestTLS(t *testing.T) {
 		c := newCollector(t, []string{"local.yaml", "yaml:receivers::otlp::protocols: {grpc: {tls: &tls {cert_file: " + dir +
 			"/server.pem, key_file: " + dir + "/server.key}}, http: {tls: *tls}}"}).start()
 		n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_ENDPOINT=https://"+c.address(protocol).String())...).start().emitAll()
-		must(t, equal("an unknown authority is named", strings.Contains(n.awaitFailure("logs").Error, "unknown authority"), true))
+		await(t, func() error {
+			return equal("an unknown authority is named", strings.Contains(n.awaitFailure("logs").Error, "unknown authority"), true)
+		})
 		n.stop()
 		setenv(t, "OTEL_EXPORTER_OTLP_CERTIFICATE="+dir+"/ca.pem")
 		n.start().Started(telemetry.NewLoad("start"), "d")

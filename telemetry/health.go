@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -56,7 +57,7 @@ func (h *health) attempt(ctx context.Context, signal otlp.Signal, export func(co
 	case failure == nil || failure.Verdict == otlp.Partial && failure.Rejected == 0:
 		h.observe(nil)
 		return nil
-	case ctx.Err() != context.Canceled:
+	case !errors.Is(ctx.Err(), context.Canceled):
 		h.observe(failure)
 	}
 	return failure

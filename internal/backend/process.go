@@ -21,7 +21,7 @@ import (
 )
 
 // Patience is how long anything is waited for. It is generous, for a loaded machine with no KVM.
-const Patience = 3 * time.Minute
+const Patience = 10 * time.Minute
 
 // Await polls until check returns nil, and returns its last error if that takes too long.
 func Await(ctx context.Context, check func() error) error {

@@ -55,7 +55,8 @@ func report(ctx context.Context, s *scene.Scene, collector *backend.Collector) e
 	for _, path := range []string{"warm", "cold"} {
 		printLatency(path, r.Latest(catalog.DecisionDuration.Name, path))
 	}
-	fmt.Println("\nWithout KVM these are an emulated CPU's times, far slower than hardware. \"make bench\" counts instructions.")
+	fmt.Println("\nWithout KVM these are an emulator's times, whose noise can outweigh the difference between warm and cold.")
+	fmt.Println(`"make bench" counts instructions instead.`)
 	return nil
 }
 

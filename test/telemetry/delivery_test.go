@@ -141,22 +141,27 @@ func hungCollector(r *rig, size size) {
 }
 
 func fullDiskAndUnreadOutput(r *rig, size size) {
+	const violations = 5 * perProcess // Several times what a pipe holds.
+	env := []string{"LINTEL_STATE_DIR=/run/small", "LINTEL_PERSIST=true"}
 	r.createKeys(size.files)
 	r.run("mkdir -p /run/small; mount -t tmpfs -o size=256k none /run/small; mkfifo /run/unread")
-	r.startWith("exec lintel run 3<>/run/unread >&3 2>&3", "LINTEL_STATE_DIR=/run/small")
-	r.run("! dd if=/dev/zero of=/run/small/filler bs=4k; ! timeout 1 dd if=/dev/zero of=/run/unread bs=1")
-	r.refuseEach(0, 5*perProcess)
+	r.startWith("exec lintel run 3<>/run/unread >&3 2>&3", env...)
+	r.run("! dd if=/dev/zero of=/run/small/filler bs=4k")
+	r.refuseEach(0, violations)
+	r.awaitBooks(func(b telemetry.Books) error { return equal("exported and queued", b.Exported+b.Queued, violations) })
 	r.run("lintel reload")
-	r.await(func() error {
-		return equal("/metrics shows the backlog", strings.Contains(r.scrape(), "\nlintel_events_queued 500\n"), true)
-	})
+	must(r, equal("/metrics is current", strings.Contains(r.scrape(), "\nlintel_policy_reloads_total 1\n"), true))
 	r.stop()
 
 	// With no room on the disk the records were in memory, so the next run must own up to their loss.
 	r.run("rm /run/small/filler")
-	r.start("LINTEL_STATE_DIR=/run/small")
+	r.start(env...)
+	books := r.awaitBooks(func(b telemetry.Books) error {
+		return equal("exported and lost", b.Exported+b.Lost["disk_full"], violations)
+	})
+	must(r, equal("something was lost", books.Lost["disk_full"] > 0, true))
 	r.awaitReceived(func(got backend.Received) error {
-		return equal("delivered or reported as lost", got.Count(telemetry.EventViolation)+got.Count(telemetry.EventLoss), 5*perProcess)
+		return equal("reported as lost", got.Count(telemetry.EventLoss), books.Lost["disk_full"])
 	})
 }
 
