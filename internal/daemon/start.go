@@ -6,6 +6,7 @@ import (
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/names"
 	"github.com/lintel/lintel/internal/policyfile"
+	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/sensor"
 	"github.com/lintel/lintel/telemetry"
 )
@@ -40,6 +41,7 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := load.Step("open", func() error { return d.open(ctx) }); err != nil {
 		return err
 	}
+	_ = resident.DropCleanPages() // only saves memory: loading the programs comes next, and is the peak
 	if d.Containers != nil {
 		if err := d.Containers.Start(ctx, d.setContainers); err != nil {
 			return err
@@ -53,6 +55,7 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := d.apply(load, next); err != nil {
 		return err
 	}
+	_ = resident.DropCleanPages() // likewise: the loader has done its work
 	d.telemetry.Started(load, next.Digest)
 	if earlier.Lock != nil {
 		d.compareWithDisk()

@@ -24,7 +24,7 @@ func TestTheShippedDashboardsAreCurrent(t *testing.T) {
 }
 
 func checkGrafana(model string) error {
-	var parsed dashboard.Dashboard
+	var parsed dashboard.Dashboard //nolint:staticcheck // The classic format, as in grafana.go.
 	// The SDK reports success as an empty list of errors.
 	if err := parsed.UnmarshalJSONStrict([]byte(model)); err != nil && err.Error() != "" {
 		return err

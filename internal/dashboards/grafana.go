@@ -23,6 +23,7 @@ func (d Dashboard) Grafana() ([]byte, error) {
 	option := func(text, value string) dashboard.VariableOption {
 		return dashboard.VariableOption{Text: dashboard.StringOrArrayOfString{String: &text}, Value: dashboard.StringOrArrayOfString{String: &value}}
 	}
+	//nolint:staticcheck // The classic format, since older Grafanas cannot import its successor.
 	board := dashboard.NewDashboardBuilder(d.Title).Uid(d.Name).Tags([]string{"lintel"}).Time("now-1h", "now").Refresh("1m").
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(dashboard.NewQueryVariableBuilder("node").Label("Node").Datasource(grafanaSource).

@@ -49,7 +49,7 @@ func (f *stateFile) lockAndRead() (saved state, err error) {
 	}
 	slots := make([]byte, 2*slotSize)
 	n, err := f.file.ReadAt(slots, 0)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return saved, err
 	}
 	for _, slot := range [][]byte{slots[:slotSize], slots[slotSize:]} {
