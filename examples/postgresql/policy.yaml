@@ -4,10 +4,8 @@ updaters: [/usr/bin/dpkg]
 programs:
   postgres:
     exe: /usr/lib/postgresql/*/bin/postgres
-    user: postgres
   pg_ctl:
     exe: /usr/lib/postgresql/*/bin/pg_ctl
-    user: postgres
 
 rules:
   postgresql-data:

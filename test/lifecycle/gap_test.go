@@ -112,11 +112,9 @@ func TestNoGap(t *testing.T) {
 		}
 		wantEnforcing(t)
 		// Every fourth start has other map sizes, and so must load everything afresh.
-		began = time.Now()
 		runs = append(runs, rig.Start(t, fmt.Sprintf("lintel run %s --cache-entries %d", flags, 1024<<((kill+3)/4%2))))
 		if kill == kills-1 || kill%5 == 4 {
 			current().Says("msg=ready")
-			startUp = max(startUp, time.Since(began))
 		} else {
 			time.Sleep(time.Duration(random.Float64() * random.Float64() * 1.5 * float64(startUp)))
 		}
