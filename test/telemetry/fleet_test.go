@@ -133,6 +133,8 @@ func capture(b *testing.B) (minute export) {
 		return nil
 	})
 	r.stop()
+	scope := minute.record.ResourceLogs[0].ScopeLogs[0]
+	scope.LogRecords = scope.LogRecords[len(scope.LogRecords)-1:] // The record of the start may have come with it.
 	return minute
 }
 
