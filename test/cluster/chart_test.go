@@ -1,0 +1,154 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lintel/lintel/internal/toolcache"
+	"github.com/lintel/lintel/test/internal/node"
+)
+
+const firstPolicy = `version: 1
+programs:
+  kubelet: {exe: /usr/bin/kubelet}
+rules:
+  keys: {files: [/srv/keys]}
+  weights:
+    container: {namespace: default, labels: {app: llm}}
+    files: [/models, /config]
+    read: [/granted/cat]
+    write: [kubelet]
+`
+
+const workload = `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: server}
+data: {setting: one}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: server, labels: {app: llm}}
+spec:
+  nodeName: guest
+  hostNetwork: true
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  tolerations: [{operator: Exists}]
+  volumes: [{name: config, configMap: {name: server}}]
+  containers:
+    - {name: a-refused, image: IMAGE, command: [cat, /models/weights]}
+    - {name: b-refused, image: IMAGE, command: [cat, /config/setting], volumeMounts: [{name: config, mountPath: /config}]}
+    - name: c-granted
+      image: IMAGE
+      command: [sh, -ec, '/granted/cat /models/weights; until [ "$(/granted/cat /config/setting)" = two ]; do sleep 1; done']
+      volumeMounts: [{name: config, mountPath: /config}]
+`
+
+func TestChart(t *testing.T) {
+	c := startControlPlane(t)
+	checkout := must(toolcache.Checkout())
+	c.run("helm package " + filepath.Join(checkout, "deploy/helm/lintel") + "; mv lintel-*.tgz chart.tgz; helm lint --strict chart.tgz")
+	checkMonitoring(c, checkout)
+
+	g := c.startNode()
+	onNode := func(script string) func() error {
+		return func() error { _, err := g.Shell(t.Context(), script); return err }
+	}
+	refused := func(path string) func() error { return onNode("cat " + path + " 2>&1 | grep 'Permission denied'") }
+	now := func(check func() error) {
+		t.Helper()
+		if err := check(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	prints := func(script, want string) func() error {
+		return func() error {
+			if got := c.run(script); got != want {
+				return fmt.Errorf("%s printed %q, want %q", script, got, want)
+			}
+			return nil
+		}
+	}
+	const (
+		rolledOut = "; kubectl -n lintel rollout status --timeout 5m daemonset/lintel"
+		sensorPod = "kubectl -n lintel get pods -o jsonpath='{.items[*].metadata.uid} {..restartCount}'"
+		exitCodes = "kubectl get pod server -o jsonpath='{..state.terminated.exitCode}'"
+	)
+	now(onNode("mkdir /srv/keys /srv/later; touch /srv/keys/key /srv/later/key; cat /srv/keys/key /srv/later/key"))
+	c.eventually(prints("kubectl get nodes -o name", "node/guest\n"))
+
+	t.Log("install; the node has no pod network")
+	c.write("policy.yaml", firstPolicy)
+	c.run("helm install lintel chart.tgz -n lintel --create-namespace --set-file policy=policy.yaml --set hostNetwork=true,image.tag=" + node.Version + rolledOut)
+	now(refused("/srv/keys/key"))
+
+	t.Log("a pod has its rules from the start, and the kubelet still refreshes its volume")
+	c.write("workload.yaml", strings.ReplaceAll(workload, "IMAGE", node.Image))
+	c.run("kubectl apply -f workload.yaml")
+	c.eventually(prints(exitCodes, "1 1"))
+	c.eventually(onNode(`grep -h '"k8s.container.name":"a-refused"' /var/log/pods/lintel_*/lintel/* | grep '"k8s.pod.name":"server"'`))
+	c.run(`kubectl patch configmap server -p '{"data": {"setting": "two"}}'`)
+	c.eventually(prints(exitCodes, "1 1 0"))
+
+	t.Log("a new policy reloads in place")
+	before := c.run(sensorPod)
+	c.write("policy.yaml", firstPolicy+"  later: {files: [/srv/later]}\n")
+	c.run("helm upgrade lintel chart.tgz -n lintel --reuse-values --set-file policy=policy.yaml")
+	c.eventually(refused("/srv/later/key"))
+	now(prints(sensorPod, before))
+
+	t.Log("no read gets through while the pod is replaced")
+	now(onNode("(until [ -e /tmp/done ]; do cat /srv/keys/key && touch /tmp/leaked; sleep 0.1; done) >/dev/null 2>&1 &"))
+	c.run("helm upgrade lintel chart.tgz -n lintel --reuse-values --set persist=false" + rolledOut)
+	now(onNode("touch /tmp/done; [ ! -e /tmp/leaked ]"))
+	if c.run(sensorPod) == before {
+		t.Error("the pod was not replaced")
+	}
+
+	t.Log("without persist, uninstalling ends enforcement")
+	c.run("helm uninstall lintel -n lintel")
+	c.eventually(onNode("cat /srv/keys/key"))
+}
+
+// checkMonitoring has the API server hold the optional objects to the Prometheus Operator's own schemas.
+func checkMonitoring(c *cluster, checkout string) {
+	crds := filepath.Join(operatorSource(c.t), "example/prometheus-operator-crd/monitoring.coreos.com_")
+	c.run("kubectl create -f " + crds + "podmonitors.yaml -f " + crds + "prometheusrules.yaml; kubectl wait --for condition=established --all crd")
+	c.run(`helm template all chart.tgz --set podMonitor.enabled=true,prometheusRule.enabled=true,otlp.endpoint=http://127.0.0.1:4318 \
+		--set dashboards.grafana.enabled=true,dashboards.perses.enabled=true,nodeSelector.none=none >all.yaml
+		kubectl create --validate=strict -f all.yaml`)
+	rules := string(must(os.ReadFile(filepath.Join(checkout, "otel-collector/alerts/lintel.rules.yaml"))))
+	alerts := strings.Fields(c.run("kubectl get prometheusrule all-lintel -o jsonpath='{..alert}'"))
+	if len(alerts) == 0 || len(alerts) != strings.Count(rules, "- alert:") {
+		c.t.Errorf("the PrometheusRule has only %v", alerts)
+	}
+	for _, kind := range []string{"grafana", "perses"} {
+		for _, file := range must(os.ReadDir(filepath.Join(checkout, "otel-collector/dashboards", kind))) {
+			got := c.run(fmt.Sprintf(`kubectl get configmap all-lintel-%s -o go-template='{{index .data %q}}'`, kind, file.Name()))
+			if got != string(must(os.ReadFile(filepath.Join(checkout, "otel-collector/dashboards", kind, file.Name())))) {
+				c.t.Errorf("the %s ConfigMap does not hold %s", kind, file.Name())
+			}
+		}
+	}
+	c.run("kubectl delete -f all.yaml")
+}
+
+func operatorSource(t *testing.T) string {
+	download := exec.Command("go", "mod", "download", "-json", "github.com/prometheus-operator/prometheus-operator@v0.92.1")
+	download.Dir = t.TempDir()
+	output, err := download.Output()
+	var module struct{ Dir string }
+	if err := errors.Join(err, json.Unmarshal(output, &module)); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return module.Dir
+}
