@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/policy"
@@ -29,6 +30,7 @@ type model struct {
 	tree       string
 	identities map[int]policy.Identity
 	mounts     []string
+	operations []string
 	// changePolicy and mayMount are nil and false where the test has taken the sensor away.
 	changePolicy func()
 	mayMount     bool
@@ -51,7 +53,7 @@ func (v plainTree) Lstat(path string) (policy.FileInfo, error) {
 }
 
 func newModel(w *world, seed uint64) *model {
-	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true}
+	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true, operations: modelOperations}
 	w.host.Files = plainTree{w.host.Files, w.dir}
 	w.check(os.Mkdir(m.tree, 0o755))
 	if seed%2 == 1 {
@@ -133,7 +135,7 @@ func (m *model) run(verdicts int) error {
 		m.mounts = nil
 	}()
 	for goal := m.compared + verdicts; m.compared < goal; {
-		operations := append(slices.DeleteFunc(slices.Clone(modelOperations), func(string) bool { return m.random.IntN(3) == 0 }), "read")
+		operations := append(slices.DeleteFunc(slices.Clone(m.operations), func(string) bool { return m.random.IntN(3) == 0 }), "read")
 		for range scale(500, 3000) {
 			if err := m.step(operations[m.random.IntN(len(operations))]); err != nil {
 				return fmt.Errorf("%w, after %v, with mounts at %v", err, slices.Concat(m.history[m.compared%len(m.history):], m.history[:m.compared%len(m.history)]), m.mounts)
@@ -277,7 +279,11 @@ func TestModelFindsEachMissingInvalidation(t *testing.T) {
 			}
 		}},
 		{"directory move", detach("track-move_*")},
-		{"freed inode", detach("track-inode_freed-*")},
+		{"freed inode", func(m *model) {
+			// Any directory move would empty the cache, and hide this fault.
+			m.operations = []string{"mkdir", "mkdir", "remove", "remove", "read"}
+			detach("track-inode_freed-*")(m)
+		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := newModel(newWorldWith(t, openSensor(t, sensor.Options{CacheEntries: sensor.DefaultCacheEntries, PinDir: pinDir})), 1)
@@ -305,7 +311,17 @@ func detach(pattern string) func(*model) {
 	return func(m *model) {
 		m.changePolicy, m.mayMount = nil, false
 		m.check(m.sensor.Close())
-		m.sh("rm " + pinDir + "/v1/install-*/" + pattern)
+		for _, pin := range strings.Fields(m.sh("ls -r " + pinDir + "/v1/install-*/" + pattern)) {
+			pinned, err := link.LoadPinnedLink(pin, nil)
+			m.check(err)
+			info, err := pinned.Info()
+			m.check(errors.Join(err, pinned.Unpin(), pinned.Close()))
+			// A move that met only one of its two hooks would turn the cache off, and hide the fault.
+			eventually(m.T, "the hook is gone", func() bool {
+				held, err := link.NewFromID(info.ID)
+				return err != nil || held.Close() != nil
+			})
+		}
 	}
 }
 

@@ -96,7 +96,7 @@ func TestNoMountGivesAFileAProgramsIdentity(t *testing.T) {
 func TestFUSEIsCoveredAndNeverCached(t *testing.T) {
 	w := newWorld(t).keys()
 	w.files("$D/backing/s/d/f", "$D/backing/o/d/f")
-	w.sh("modprobe fuse; mkdir $D/fs")
+	w.sh("grep -qw fuse /proc/filesystems || modprobe fuse; mkdir $D/fs")
 	root, err := fs.NewLoopbackRoot(w.expand("$D/backing"))
 	w.check(err)
 	server, err := fs.Mount(w.expand("$D/fs"), root, &fs.Options{MountOptions: fuse.MountOptions{DirectMountStrict: true}})
