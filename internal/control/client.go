@@ -40,8 +40,10 @@ func (c Client) Call(ctx context.Context, command Command) (Reply, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	encoder, decoder := json.NewEncoder(conn), json.NewDecoder(conn)
-	err = encoder.Encode(request{Command: command})
+	// A sensor that refuses says why and hangs up, so after a failed write there is still a reply to read.
+	send := func(message request) { _ = json.NewEncoder(conn).Encode(message) }
+	send(request{Command: command})
+	decoder := json.NewDecoder(conn)
 	for err == nil {
 		var reply Reply
 		switch err = decoder.Decode(&reply); {
@@ -62,7 +64,7 @@ func (c Client) Call(ctx context.Context, command Command) (Reply, error) {
 			if signErr != nil {
 				return Reply{}, signErr
 			}
-			err = encoder.Encode(request{Signature: signature})
+			send(request{Signature: signature})
 		}
 	}
 	if ctx.Err() != nil {

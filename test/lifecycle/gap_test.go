@@ -91,6 +91,7 @@ func TestNoGap(t *testing.T) {
 	runs := []*rig.Process{rig.Run(t, flags)}
 	startUp := time.Since(began)
 	current := func() *rig.Process { return runs[len(runs)-1] }
+	t.Logf("a start takes %v", startUp.Round(time.Millisecond))
 	stopGranted, stopUngranted := loop(t, granted), loop(t, ungranted)
 
 	reloadMany(t, 2)
@@ -111,6 +112,8 @@ func TestNoGap(t *testing.T) {
 			duringStartUp++
 		}
 		wantEnforcing(t)
+		t.Logf("kill %d, %v after the start", kill+1, time.Since(began).Round(time.Millisecond))
+		began = time.Now()
 		// Every fourth start has other map sizes, and so must load everything afresh.
 		runs = append(runs, rig.Start(t, fmt.Sprintf("lintel run %s --cache-entries %d", flags, 1024<<((kill+3)/4%2))))
 		if kill == kills-1 || kill%5 == 4 {
