@@ -2,13 +2,18 @@
 // The inode cache: a direct-mapped array from a directory's inode to its place. It takes no lock.
 #pragma once
 
-#include "path.h"
+#include "place.h"
+#include "stats.h"
+
+// How far above a directory the cache is asked for one that speaks for it.
+#define MAX_CLIMB 8
 
 static __always_inline struct cache_entry *cache_slot(u64 inode)
 {
-	u32 index = (inode * CACHE_HASH >> 32) * cache_entries >> 32;
+	struct cache_entry *first = cache;
 
-	return bpf_map_lookup_elem(&cache, &index);
+	barrier_var(first);
+	return first + ((inode * CACHE_HASH >> 32) * cache_entries >> 32);
 }
 
 static __always_inline bool is_current(u64 place)
@@ -17,13 +22,11 @@ static __always_inline bool is_current(u64 place)
 }
 
 // Returns the directory's place, or 0. With the cache off, its one slot is never filled.
-static __always_inline u64 read_entry(struct cache_entry *entry, u64 inode, u64 generation)
+static __always_inline u64 cache_get(u64 inode, u64 generation)
 {
-	u64 place;
+	struct cache_entry *entry = cache_slot(inode);
+	u64 place = READ_ONCE(entry->place);
 
-	if (unlikely(!entry))
-		return 0;
-	place = READ_ONCE(entry->place);
 	if (unlikely(READ_ONCE(entry->check) != inode + place * generation))
 		return 0;
 	barrier_var(place);
@@ -33,18 +36,13 @@ static __always_inline u64 read_entry(struct cache_entry *entry, u64 inode, u64 
 	return place;
 }
 
-static __always_inline u64 cache_get(u64 inode, u64 generation)
-{
-	return read_entry(cache_slot(inode), inode, generation);
-}
-
 __noinline int cache_put(u64 directory, u64 place, u64 generation)
 {
 	u64 inode = LOAD(dentry, directory, d_inode), old_place, old_inode;
 	struct counters *own = own_counters();
-	struct cache_entry *entry;
+	struct cache_entry *entry = cache_slot(inode);
 
-	if (!cache_entries || place & PLACE_UNCACHEABLE || !own || !(entry = cache_slot(inode)))
+	if (!cache_entries || place & PLACE_UNCACHEABLE || !own)
 		return 0;
 	old_place = entry->place;
 	old_inode = entry->check - old_place * generation;
@@ -61,4 +59,35 @@ __noinline int cache_put(u64 directory, u64 place, u64 generation)
 		WRITE_ONCE(entry->place, 0);
 	__sync_fetch_and_add(&own->fills, 1);
 	return 0;
+}
+
+// An offshoot is a directory that has left the policy's tree, so all beneath it shares its place.
+// Caches the highest one above a directory, which lies this many bytes of path beneath its node.
+// A move meanwhile may lead this astray, but it also outdates the place's epoch.
+static __always_inline void cache_offshoot(u64 directory, s64 bytes, u64 place, u64 generation)
+{
+	u64 offshoot = directory;
+
+	if (!cache_entries)
+		return;
+#pragma nounroll
+	for (int i = 0; i < MAX_CLIMB && (bytes -= LOAD(dentry, offshoot, d_name.len) + 1) > 0; i++)
+		offshoot = LOAD(dentry, offshoot, d_parent);
+	if (offshoot != directory)
+		cache_put(offshoot, place, generation);
+}
+
+// Returns a directory's place if the nearest cached one above it has no nodes beneath it, and otherwise 0.
+__noinline u64 place_from_above(u64 directory, u64 generation)
+{
+	u64 moves = READ_ONCE(state.moves), place = 0, parent;
+
+#pragma nounroll
+	for (int i = 0; cache_entries && i < MAX_CLIMB && !place; i++) {
+		if ((parent = LOAD(dentry, directory, d_parent)) == directory)
+			break;
+		directory = parent;
+		place = cache_get(LOAD(dentry, directory, d_inode), generation);
+	}
+	return place & PLACE_BRANCH || READ_ONCE(state.moves) != moves ? 0 : beneath(place);
 }

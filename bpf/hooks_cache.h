@@ -58,9 +58,9 @@ int inode_freed(u64 *context)
 {
 	u64 inode = ARGUMENT(0);
 	struct cache_entry *entry = cache_slot(inode);
-	u64 place;
+	u64 place = READ_ONCE(entry->place);
 
-	if (!entry || !(place = READ_ONCE(entry->place)))
+	if (!place)
 		return 0;
 	// Exec fills the cache for a staged policy too. In this order, one that is being published is in one
 	// of the two.

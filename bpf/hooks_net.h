@@ -12,6 +12,16 @@
 #define IPV4_ADDRESS_SIZE 8
 #define IPV6_ADDRESS_SIZE 24
 
+// The first word of a socket address, which one load reads.
+union address_start {
+	u64 word;
+	struct {
+		u16 family;
+		u16 port;
+		u32 ipv4;
+	};
+};
+
 // A peer is the two halves of an IPv6 address in network order, in which an IPv4 address is mapped.
 static __always_inline bool is_ipv4(u64 high, u64 low)
 {
@@ -72,20 +82,22 @@ static __always_inline u64 look_up_peer(u64 high, u64 low, u16 port, u64 generat
 	return policy_flags(generation) & POLICY_CONFINES_NETWORK ? entry | PEER_CHECKS_CONFINEMENTS : entry;
 }
 
-// An IPv4 peer fits in a word, so it can be cached as a directory is. Like a place, its entry is no verdict.
-static __always_inline u64 recall_peer(u64 low, u16 port, u64 generation)
+// Peers are cached as directories are. Like a place, a range is no verdict.
+static __always_inline u64 recall_peer(u64 high, u64 low, u16 port, u64 generation)
 {
-	u64 key = (low & ~0xffffffffULL) | port, entry;
-	u32 index = key * CACHE_HASH >> (64 - PEER_BITS);
-	struct cache_entry *slot = bpf_map_lookup_elem(&peers, &index);
+	// With the address compared whole, this need only tell apart ports, and the halves of a torn entry.
+	u64 key = mix(mix(mix(0, high, generation), port, generation), low, generation), range;
+	u32 index = key >> (64 - PEER_BITS);
+	struct peer_entry *entry = bpf_map_lookup_elem(&peers, &index);
 
-	if (slot && (entry = READ_ONCE(slot->place)) &&
-	    likely(READ_ONCE(slot->check) == key + entry * generation))
-		return entry;
-	entry = look_up_peer(0, low, port, generation);
-	if (slot)
-		*slot = (struct cache_entry){.check = key + entry * generation, .place = entry};
-	return entry;
+	if (entry && (range = READ_ONCE(entry->range)) &&
+	    likely(READ_ONCE(entry->check) == key + range * generation && entry->high == high &&
+		   entry->low == low))
+		return range;
+	range = look_up_peer(high, low, port, generation);
+	if (entry)
+		*entry = (struct peer_entry){high, low, key + range * generation, range};
+	return range;
 }
 
 static __always_inline bool guard_peer(u64 high, u64 low, u16 port)
@@ -95,8 +107,7 @@ static __always_inline bool guard_peer(u64 high, u64 low, u16 port)
 
 	if (!generation)
 		return false;
-	entry = is_ipv4(high, low) ? recall_peer(low, port, generation)
-				   : look_up_peer(high, low, port, generation);
+	entry = recall_peer(high, low, port, generation);
 	node = (entry & ((1ULL << RANGE_SET_SHIFT) - 1)) >> RANGE_NODE_SHIFT;
 	if (node && !is_granted(node, OP_CONNECT, generation))
 		verdict = judge(node, OP_CONNECT, generation);
@@ -146,36 +157,32 @@ __noinline bool guard_unknown_peer(u16 port)
 __noinline bool guard_address(u64 socket, u64 name, u32 size, u64 message)
 {
 	u64 sock = LOAD(socket, socket, sk), high = 0, low;
-	u32 family = LOAD(sock, sock, __sk_common.skc_family), named, own, port;
+	u32 family = LOAD(sock, sock, __sk_common.skc_family), own;
+	union address_start start;
 
 	// The protocol rejects an address that is too short.
 	if (!is_inet(family) || size < IPV4_ADDRESS_SIZE)
 		return false;
 	// With AF_UNSPEC, connect disconnects. Sending takes it for IPv4, and on a raw socket for IPv6 too.
-	named = LOAD(sockaddr_in, name, sin_family);
-	if (named != AF_UNSPEC)
-		family = named;
+	start.word = word_of(name);
+	if (start.family != AF_UNSPEC)
+		family = start.family;
 	else if (!message || (family == AF_INET6 && LOAD(socket, socket, type) != SOCK_RAW))
 		return false;
 
 	if (family == AF_INET) {
-		low = LOAD(sockaddr_in, name, sin_addr.s_addr) << 32 | MAPPED_PREFIX;
+		low = (u64)start.ipv4 << 32 | MAPPED_PREFIX;
 	} else if (family == AF_INET6 && size >= IPV6_ADDRESS_SIZE) {
-		u64 halves[2];
-
-		bpf_probe_read_kernel(halves, sizeof(halves),
-				      (void *)name + IPV6_ADDRESS_SIZE - sizeof(halves));
-		high = halves[0];
-		low = halves[1];
+		high = word_of(name + IPV6_ADDRESS_SIZE - 2 * sizeof(high));
+		low = word_of(name + IPV6_ADDRESS_SIZE - sizeof(low));
 	} else {
 		return false;
 	}
-	port = LOAD(sockaddr_in, name, sin_port);
 	// The unspecified address means this host: the socket's own IPv4 address if it is bound to one.
 	if (unlikely(!high && (!low || low == MAPPED_PREFIX))) {
 		own = LOAD(sock, sock, __sk_common.skc_rcv_saddr);
 		if (low && is_steered(sock, message, own))
-			return guard_unknown_peer(bpf_ntohs((u16)port));
+			return guard_unknown_peer(bpf_ntohs(start.port));
 		if (low)
 			low |= (u64)(own ?: LOOPBACK_IPV4) << 32;
 		else if (is_bound_to_ipv4(sock))
@@ -183,7 +190,7 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, u64 message)
 		else
 			low = LOOPBACK_IPV6_LOW;
 	}
-	return guard_peer(high, low, bpf_ntohs((u16)port));
+	return guard_peer(high, low, bpf_ntohs(start.port));
 }
 
 SEC("lsm/socket_connect")

@@ -199,7 +199,6 @@ int file_open(u64 *context)
 	struct file *file = (void *)context[0];
 	struct counters *own = own_counters();
 	u64 moves, directory, generation, place, start = 0;
-	struct cache_entry *entry;
 
 	if (unlikely(!own))
 		return 0;
@@ -210,9 +209,8 @@ int file_open(u64 *context)
 	}
 	moves = READ_ONCE(state.moves);
 	directory = directory_of(file);
-	entry = cache_slot(directory);
 	generation = active_generation();
-	place = read_entry(entry, directory, generation);
+	place = cache_get(directory, generation);
 	if (likely((place & (PLACE_VALID | PLACE_COVERED | PLACE_RULED_CHILD)) == PLACE_VALID &&
 		   is_simple(file, moves))) {
 		__sync_fetch_and_add(&own->lookups[0], 1);

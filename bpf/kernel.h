@@ -265,16 +265,6 @@ struct in6_addr {
 	u8 unused[16];
 };
 
-struct in_addr {
-	u32 s_addr;
-};
-
-struct sockaddr_in {
-	u16 sin_family;
-	u16 sin_port;
-	struct in_addr sin_addr;
-};
-
 struct sock_common {
 	struct in6_addr skc_v6_rcv_saddr;
 	u16 skc_family;

@@ -2,7 +2,7 @@
 // Finding any file's place: from the cache where it can be, and from its path where not.
 #pragma once
 
-#include "cache.h"
+#include "path.h"
 
 #define MAX_RETRIES 32
 // Set above a place that was not in the cache.
@@ -29,8 +29,8 @@ static __always_inline u64 place_in(u64 parent_place, u64 dentry, u64 parent, u3
 	return beneath(parent_place);
 }
 
-// A new directory's parent is mostly known, and then no path is needed. If not, the parent is
-// resolved and cached first, for the sake of the siblings that tend to follow.
+// A new directory's parent, or some directory above it, is mostly known, and then no path is needed.
+// The parent is cached first, for the sake of the siblings that tend to follow.
 static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 {
 	u64 sequence = LOAD(dentry, directory, d_seq.seqcount.sequence);
@@ -41,7 +41,7 @@ static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 		return torn_by_rename(directory);
 	place = cache_get(LOAD(dentry, parent, d_inode), generation);
 	if (!(place & PLACE_VALID)) {
-		place = resolve_path(parent, generation);
+		place = place_from_above(parent, generation) ?: resolve_path(parent, generation);
 		if (!(place & PLACE_VALID))
 			return place ? undecided_place(parent, generation, node_of(place)) : PLACE_TORN;
 		if (parent != directory)

@@ -43,14 +43,13 @@ volatile const u32 cache_entries;
 
 struct state state SEC(".data.state");
 
-struct {
-	MAP(ARRAY, u32, struct cache_entry, 1, BPF_F_MMAPABLE);
-} cache SEC(".maps");
+// The sensor grows this to cache_entries. Unlike an array map, a variable needs no lookup.
+struct cache_entry cache[1] SEC(".data.cache");
 
 #define PEER_BITS 12
 
 struct {
-	MAP(ARRAY, u32, struct cache_entry, 1 << PEER_BITS, 0);
+	MAP(ARRAY, u32, struct peer_entry, 1 << PEER_BITS, 0);
 } peers SEC(".maps");
 
 // Keyed by the thread group's leader. It is preallocated, because task storage can fail under preemption.

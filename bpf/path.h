@@ -6,7 +6,7 @@
 // Both hash every dentry's sequence count, and equal hashes mean that no rename came between them.
 #pragma once
 
-#include "stats.h"
+#include "cache.h"
 #include "trie.h"
 
 // Later chunks are gathered from the nearest bookmark, not from the bottom, which keeps the cost linear.
@@ -31,33 +31,6 @@ struct walk {
 };
 
 _Static_assert(sizeof(struct walk) >= sizeof(struct trie_key) + CHUNK_BYTES, "no room behind the chunk");
-
-// A rename came between, so ask again.
-#define PLACE_TORN 0
-// An odd epoch keeps a place out of the cache.
-#define PLACE_UNCACHEABLE (1ULL << PLACE_EPOCH_SHIFT)
-
-static __always_inline u32 node_of(u64 place)
-{
-	return (place & PLACE_MASK) >> PLACE_NODE_SHIFT;
-}
-
-static __always_inline u64 beneath(u64 place)
-{
-	return place & ~(u64)(PLACE_EXACT | PLACE_BRANCH | PLACE_RULED_CHILD);
-}
-
-static __always_inline u64 epoch_slot(const struct filesystem *filesystem)
-{
-	return below(filesystem->id % (EPOCH_SLOTS - 1) + 1, EPOCH_SLOTS);
-}
-
-static __always_inline struct filesystem *filesystem_of(u64 dentry)
-{
-	u32 device = LOAD(super_block, LOAD(dentry, dentry, d_sb), s_dev);
-
-	return bpf_map_lookup_elem(&filesystems, &device);
-}
 
 static long measure_name(u32 round, struct walk *walk)
 {
@@ -204,7 +177,11 @@ __noinline u64 resolve_path(u64 directory, u64 generation)
 	match = longest_match(&walk.key, walk.length - walk.chunk_start, walk.generation);
 	if (!match)
 		return stamp | PLACE_VALID;
-	return stamp | (match->length == walk.length ? match->value : beneath(match->value));
+	if (match->length == walk.length)
+		return stamp | match->value;
+	stamp |= beneath(match->value);
+	cache_offshoot(walk.bottom, walk.length - match->length, stamp, walk.generation);
+	return stamp;
 }
 
 // The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.

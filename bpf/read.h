@@ -63,6 +63,12 @@ extern void *bpf_rdonly_cast(const void *object, u32 type_id) __ksym __weak;
 		loaded_;                                                                                     \
 	})
 
+// A load needs a type that the kernel knows, and this one starts with a plain word.
+static __always_inline u64 word_of(u64 address)
+{
+	return LOAD(qstr, address, hash_len);
+}
+
 // The barrier keeps the compiler from computing the result, whose range the verifier must know.
 static __always_inline int errno_if(bool refused, int code)
 {

@@ -290,6 +290,14 @@ struct cache_entry {
 	u64 place;
 };
 
+// A cached peer. Its check is made as a directory's is, from a hash of its address and port.
+struct peer_entry {
+	u64 high;
+	u64 low;
+	u64 check;
+	u64 range;
+};
+
 // Reasons for every open to take a longer way.
 enum detour {
 	DETOUR_DEVICES = 1 << 0,

@@ -122,7 +122,7 @@ func (in *install) cacheUsage() (usage int, err error) {
 	if in.cacheEntries == 0 {
 		return 0, nil
 	}
-	memory, err := mapMemory(in.maps[bpf.CMapCache], 0, in.cacheEntries*int(unsafe.Sizeof(bpf.CCacheEntry{})), unix.PROT_READ)
+	memory, err := mapMemory(in.maps[cacheMap], 0, in.cacheEntries*int(unsafe.Sizeof(bpf.CCacheEntry{})), unix.PROT_READ)
 	if err != nil {
 		return 0, err
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	stateMap  = ".data.state"
 	ledgerMap = ".data.ledger"
+	cacheMap  = ".data.cache"
 	// lock_key guards the maps whose names start with this.
 	mapNamePrefix = "lintel_"
 )
@@ -37,11 +38,13 @@ func loadSpec(cacheEntries int) (spec, error) {
 	}
 	delete(loaded.Maps, loaded.Variables[bpf.CVarSharedTypes].SectionName)
 	delete(loaded.Variables, bpf.CVarSharedTypes)
-	loaded.Maps[bpf.CMapCache].MaxEntries = uint32(max(cacheEntries, 1))
+	delete(loaded.Variables, bpf.CVarCache)
+	cache := loaded.Maps[cacheMap]
+	cache.ValueSize, cache.Value, cache.Contents = cache.ValueSize*uint32(max(cacheEntries, 1)), nil, nil
 	if err := loaded.Variables[bpf.CVarCacheEntries].Set(uint32(cacheEntries)); err != nil {
 		return spec{}, err
 	}
-	for _, name := range []string{stateMap, ledgerMap} {
+	for _, name := range []string{stateMap, ledgerMap, cacheMap} {
 		loaded.Maps[name].Flags |= unix.BPF_F_MMAPABLE
 	}
 	return spec{loaded, fmt.Sprintf("%s-%d", bpf.Build(), cacheEntries)}, nil

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"runtime/debug"
 	"sync"
 
@@ -19,6 +18,9 @@ const (
 	DefaultCacheEntries = 1 << 16
 	DefaultPinDir       = "/sys/fs/bpf/lintel"
 )
+
+// The verifier allows no offset of 512 MiB or more into a variable.
+const maxCacheEntries = 1 << 24
 
 // ErrRunning is returned when another sensor is using the same PinDir.
 var ErrRunning = errors.New("another Lintel sensor is running; stop it first, or use \"lintel reload\" to change its policy")
@@ -65,8 +67,8 @@ type Sensor struct {
 // Open loads the kernel side, or adopts what an earlier run left under PinDir.
 // Whatever is in force stays so until Apply replaces it, and also if Open fails.
 func Open(options Options) (_ *Sensor, err error) {
-	if options.CacheEntries < 0 || options.CacheEntries > math.MaxInt32/16 {
-		return nil, fmt.Errorf("a cache of %d entries is out of range: the most is %d", options.CacheEntries, math.MaxInt32/16)
+	if options.CacheEntries < 0 || options.CacheEntries > maxCacheEntries {
+		return nil, fmt.Errorf("a cache of %d entries is out of range: the most is %d", options.CacheEntries, maxCacheEntries)
 	}
 	for _, check := range requirements() {
 		if !check.OK {

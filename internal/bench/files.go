@@ -57,8 +57,8 @@ func limitsPolicy() (string, error) {
 
 // networkPolicy has 1,000 addresses on loopback, of which the granted program may reach all.
 func networkPolicy() string {
-	addresses := []string{`"127.9.0.0/16"`}
-	for i := 1; i < 1000; i++ {
+	addresses := []string{`"127.9.0.0/16"`, `"[::1]:998"`}
+	for i := len(addresses); i < 1000; i++ {
 		addresses = append(addresses, fmt.Sprintf(`"127.0.%d.%d:%d"`, 1+i/250, 1+i%250, 1000+i))
 	}
 	return fmt.Sprintf("%s  services: {addresses: [%s], connect: [%s]}\n", smallPolicy, strings.Join(addresses, ", "), granted)

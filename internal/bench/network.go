@@ -8,8 +8,10 @@ import (
 )
 
 var (
-	unnamedAddress = [4]byte{127, 0, 0, 1}
-	namedAddress   = [4]byte{127, 9, 0, 1}
+	unnamedAddress = &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: 999}
+	namedAddress   = &unix.SockaddrInet4{Addr: [4]byte{127, 9, 0, 1}, Port: 999}
+	unnamedIPv6    = &unix.SockaddrInet6{Addr: [16]byte{15: 1}, Port: 999}
+	namedIPv6      = &unix.SockaddrInet6{Addr: [16]byte{15: 1}, Port: 998}
 )
 
 var networkWorkloads = []workload{
@@ -17,6 +19,9 @@ var networkWorkloads = []workload{
 	{name: "TCP connect, granted", start: connect(namedAddress), granted: true},
 	{name: "UDP sendto", start: sendTo(unnamedAddress)},
 	{name: "UDP sendto, granted", start: sendTo(namedAddress), granted: true},
+	{name: "TCP connect, IPv6, granted", start: connect(namedIPv6), granted: true},
+	{name: "UDP sendto, IPv6", start: sendTo(unnamedIPv6)},
+	{name: "UDP sendto, IPv6, granted", start: sendTo(namedIPv6), granted: true},
 }
 
 func benchNetwork(r *report) error {
@@ -36,22 +41,28 @@ func benchNetwork(r *report) error {
 	return r.end()
 }
 
-func bind(kind int, ip [4]byte) (int, unix.Sockaddr, error) {
-	socket, err := unix.Socket(unix.AF_INET, kind, 0)
-	if err != nil {
-		return 0, nil, err
+func socketFor(address unix.Sockaddr, kind int) (int, error) {
+	if _, isIPv6 := address.(*unix.SockaddrInet6); isIPv6 {
+		return unix.Socket(unix.AF_INET6, kind, 0)
 	}
-	address := &unix.SockaddrInet4{Addr: ip, Port: 999}
-	return socket, address, unix.Bind(socket, address)
+	return unix.Socket(unix.AF_INET, kind, 0)
 }
 
-func connect(ip [4]byte) func([]string) (operation, error) {
+func bind(address unix.Sockaddr, kind int) (int, error) {
+	socket, err := socketFor(address, kind)
+	if err != nil {
+		return 0, err
+	}
+	return socket, unix.Bind(socket, address)
+}
+
+func connect(address unix.Sockaddr) func([]string) (operation, error) {
 	return func([]string) (operation, error) {
-		listener, address, err := bind(unix.SOCK_STREAM, ip)
+		listener, err := bind(address, unix.SOCK_STREAM)
 		var client int
 		return operation{
 			before: func(int) (err error) {
-				client, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
+				client, err = socketFor(address, unix.SOCK_STREAM)
 				return err
 			},
 			call: func(int) error { return unix.Connect(client, address) },
@@ -65,10 +76,10 @@ func connect(ip [4]byte) func([]string) (operation, error) {
 	}
 }
 
-func sendTo(ip [4]byte) func([]string) (operation, error) {
+func sendTo(address unix.Sockaddr) func([]string) (operation, error) {
 	return func([]string) (operation, error) {
-		server, address, bindErr := bind(unix.SOCK_DGRAM, ip)
-		client, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+		server, bindErr := bind(address, unix.SOCK_DGRAM)
+		client, err := socketFor(address, unix.SOCK_DGRAM)
 		datagram := make([]byte, 64)
 		return operation{
 			call: func(int) error { return unix.Sendto(client, datagram, 0, address) },

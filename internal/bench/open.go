@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"unsafe"
@@ -19,11 +20,13 @@ var openWorkloads = []workload{
 	{name: "protected file, granted", paths: these(secret), start: reopen, granted: true},
 	{name: "beside single-file rules", paths: these("/usr/bin/busybox"), start: reopen},
 	{name: newDirectory, paths: numbered("/bench/a/b/new/%d/file", batch*batches+1), start: openEach},
-	{name: newDirectory + ", unknown parent", paths: numbered("/bench/a/trees/%d/c/file", batch*batches+1), start: openEach},
+	{name: newDirectory + ", new parent", paths: numbered("/bench/a/trees/%d/c/file", batch*batches+1), start: openEach},
+	{name: newDirectory + ", three new above it", paths: numbered("/bench/%d/a/b/c/file", batch*batches+1), start: openEach},
+	{name: newDirectory + ", empty cache", paths: these(plain), start: reopenAfterMove},
 }
 
 // openTargets holds the most instructions that Lintel may add to each of openWorkloads. The last has none.
-var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000}
+var openTargets = []float64{400, 400, 400, 400, 700, 900, 2000, 2000, 2000}
 
 func benchOpen(r *report) error {
 	if err := loadAppArmorProfile(); err != nil {
@@ -42,7 +45,7 @@ func benchOpen(r *report) error {
 			landlocked, armored = "-", "-"
 		}
 		target := openTarget(r, i, withCache, results[i][1])
-		if w.name == newDirectory {
+		if strings.HasPrefix(w.name, newDirectory) && i < len(openTargets) {
 			target += r.target(w.name, withCache < min(added(4), added(5)), ", below both")
 		}
 		r.row(w.name, results[i][0].Typical, empty, landlocked, armored, withoutCache, withCache, percent(results[i][1].hitRatio()), target)
@@ -94,6 +97,18 @@ func numbered(format string, count int) func() []string {
 }
 
 func reopen(paths []string) (operation, error) { return openEach([]string{paths[0], paths[0]}) }
+
+// reopenAfterMove empties the filesystem's cache before each open, by moving a directory.
+func reopenAfterMove(paths []string) (operation, error) {
+	dir, err := os.MkdirTemp("/bench", "")
+	if err != nil {
+		return operation{}, err
+	}
+	names := []string{dir, dir + ".moved"}
+	op, err := reopen(paths)
+	op.before = func(i int) error { return unix.Rename(names[i%2], names[1-i%2]) }
+	return op, err
+}
 
 // openEach warms up on the first path, and goes round the others.
 func openEach(paths []string) (operation, error) {

@@ -302,6 +302,14 @@ const (
 	COperationOP_GROUP   COperation = 3
 )
 
+type CPeerEntry struct {
+	_     structs.HostLayout
+	High  uint64
+	Low   uint64
+	Check uint64
+	Range uint64
+}
+
 type CPieceKey struct {
 	_    structs.HostLayout
 	Link uint32
@@ -495,7 +503,6 @@ const (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	CMapAdoptions            = "adoptions"
-	CMapCache                = "cache"
 	CMapChunks               = "chunks"
 	CMapCounters             = "counters"
 	CMapEvents               = "events"
@@ -546,6 +553,7 @@ const (
 	CProgUserChanges         = "user_changes"
 	CProgWriteArgument0      = "write_argument_0"
 	CProgWriteArgument1      = "write_argument_1"
+	CVarCache                = "cache"
 	CVarCacheEntries         = "cache_entries"
 	CVarLedger               = "ledger"
 	CVarSharedTypes          = "shared_types"
@@ -636,7 +644,6 @@ type CProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type CMapSpecs struct {
 	Adoptions   *ebpf.MapSpec `ebpf:"adoptions"`
-	Cache       *ebpf.MapSpec `ebpf:"cache"`
 	Chunks      *ebpf.MapSpec `ebpf:"chunks"`
 	Counters    *ebpf.MapSpec `ebpf:"counters"`
 	Events      *ebpf.MapSpec `ebpf:"events"`
@@ -658,6 +665,7 @@ type CMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type CVariableSpecs struct {
+	Cache        *ebpf.VariableSpec `ebpf:"cache"`
 	CacheEntries *ebpf.VariableSpec `ebpf:"cache_entries"`
 	Ledger       *ebpf.VariableSpec `ebpf:"ledger"`
 	SharedTypes  *ebpf.VariableSpec `ebpf:"shared_types"`
@@ -685,7 +693,6 @@ func (o *CObjects) Close() error {
 // It can be passed to LoadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type CMaps struct {
 	Adoptions   *ebpf.Map `ebpf:"adoptions"`
-	Cache       *ebpf.Map `ebpf:"cache"`
 	Chunks      *ebpf.Map `ebpf:"chunks"`
 	Counters    *ebpf.Map `ebpf:"counters"`
 	Events      *ebpf.Map `ebpf:"events"`
@@ -706,7 +713,6 @@ type CMaps struct {
 func (m *CMaps) Close() error {
 	return _CClose(
 		m.Adoptions,
-		m.Cache,
 		m.Chunks,
 		m.Counters,
 		m.Events,
@@ -729,6 +735,7 @@ func (m *CMaps) Close() error {
 //
 // It can be passed to LoadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type CVariables struct {
+	Cache        *ebpf.Variable `ebpf:"cache"`
 	CacheEntries *ebpf.Variable `ebpf:"cache_entries"`
 	Ledger       *ebpf.Variable `ebpf:"ledger"`
 	SharedTypes  *ebpf.Variable `ebpf:"shared_types"`

@@ -1,0 +1,23 @@
+package kernel
+
+import (
+	"strings"
+	"testing"
+)
+
+// A miss takes its place from a cached directory further up, which must be one that no rule lies beneath.
+func TestAMissBeneathACachedDirectoryFindsItsOwnRule(t *testing.T) {
+	w := newWorld(t).keys()
+	deep := strings.Repeat("/d", 12)
+	w.files("$D/open/a/b/c/f", "$D/open/x/y/z/f", "$D/open"+deep+"/f",
+		"$D/srv/keys/far/a/b/f", "$D/srv/keys/far/x/y/f", "$D/srv/keys/a/b/c/f", "$D/srv/keys/a/b/shared/x/y/f", "$D/srv/keys/far"+deep+"/f")
+	w.enforce(keysPolicy + "  shared: {files: [$D/srv/keys/a/b/shared], read: [everyone]}\n")
+	other := w.start("$D/bin/other")
+	other.want(allowed, "read $D/open/a/b/c/f", "read $D/open/x/y/z/f", "read $D/open"+deep+"/f", "read $D/srv/public")
+	other.want(refused, "read $D/srv/keys/far/a/b/f", "read $D/srv/keys/far/x/y/f", "read $D/srv/keys/far"+deep+"/f", "read $D/srv/keys/a/b/c/f")
+	other.want(allowed, "read $D/srv/keys/a/b/shared/x/y/f")
+
+	w.files("$D/open/later/a/b/f")
+	w.start("$D/bin/writer").want(allowed, "rename $D/open $D/srv/keys/closed")
+	other.want(refused, "read $D/srv/keys/closed/later/a/b/f", "read $D/srv/keys/closed/x/y/z/f")
+}
