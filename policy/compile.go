@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lintel/lintel/internal/passwd"
 	"github.com/lintel/lintel/internal/plan"
 )
 
@@ -69,20 +70,21 @@ func init() {
 
 // Compile binds a policy to a host. Its error is Problems, unless the host cannot be read.
 func Compile(p *Policy, host Host, options CompileOptions) (*Compiled, error) {
+	paths, patterns := countPaths(p)
 	c := &compiler{
 		Compiled: &Compiled{
-			host: host, rota: &rota{}, positions: map[*plan.Rule]Position{},
+			host: host, paths: make([]ResolvedPath, 0, paths), rota: &rota{}, positions: map[*plan.Rule]Position{},
 			plan: &plan.Plan{
 				Digest: p.Digest, LogOpens: options.LogOpens, LogExecs: options.LogExecs,
-				Marks: map[plan.Location]*plan.Mark{}, Filesystems: map[plan.Device]*plan.Filesystem{},
+				Marks: make(map[plan.Location]*plan.Mark, paths), Filesystems: map[plan.Device]*plan.Filesystem{},
 				Devices: map[plan.DeviceNode]*plan.Rule{}, Containers: map[uint64][]int{}, Harden: map[string]*plan.Rule{},
 				Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
 			},
 		},
-		policy: p, options: options,
+		policy: p, options: options, pathCount: paths, claims: make([]claim, 0, paths),
 		indexes: map[*Program]int{}, builtIn: map[[2]string]*plan.Rule{}, scopes: map[string]*scope{}, said: map[Problem]bool{},
 	}
-	c.roomPerPattern = maxMatches / max(countPatterns(p), 1)
+	c.roomPerPattern = maxMatches / max(patterns, 1)
 	var err error
 	if c.hostScope, err = c.newScope(host.Files, nil); err != nil {
 		return nil, fmt.Errorf("read the host's mounts: %w", err)
@@ -114,10 +116,12 @@ type compiler struct {
 	// scopes holds those of the containers that a selector has picked.
 	scopes         map[string]*scope
 	roomPerPattern int
+	// pathCount sizes tables, which spares a large policy most of the copying as they grow.
+	pathCount int
 
 	// definitions holds what each of the plan's programs was made from.
 	definitions []*Program
-	users       map[string]string
+	users       passwd.Users
 	indexes     map[*Program]int
 	updaters    []int
 	sensor      []int
@@ -147,11 +151,11 @@ func (c *compiler) once(problems []Problem, problem Problem) []Problem {
 	return append(problems, problem)
 }
 
-func countPatterns(p *Policy) (count int) {
+func countPaths(p *Policy) (all, wild int) {
 	add := func(paths ...Path) {
 		for _, path := range paths {
-			if isWild(path) {
-				count++
+			if all++; isWild(path) {
+				wild++
 			}
 		}
 	}
@@ -166,7 +170,7 @@ func countPatterns(p *Policy) (count int) {
 			}
 		}
 	}
-	return count
+	return all, wild
 }
 
 // scopesOf returns the file trees in which paths under a selector lie.

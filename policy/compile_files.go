@@ -111,7 +111,7 @@ func (c *compiler) settleClaims() {
 	})
 	standing := map[plan.Location]claim{}
 	for _, claim := range slices.Backward(c.claims) {
-		if !claim.late {
+		if !claim.late && c.options.previous != nil {
 			standing[claim.binding.Location] = claim
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/lintel/lintel/internal/passwd"
 	"github.com/lintel/lintel/internal/plan"
 )
 
@@ -90,20 +90,14 @@ func (c *compiler) userID(definition *Program) *uint32 {
 		return nil
 	}
 	if c.users == nil {
-		c.users = map[string]string{}
 		// An unreadable file leaves every name unknown, which is reported below.
-		passwd, _ := c.host.Files.ReadStart(c.hostScope.resolve("/etc/passwd", false)[0].real, maxPasswdBytes)
-		for line := range strings.Lines(string(passwd)) {
-			if fields := strings.Split(line, ":"); len(fields) > 2 && c.users[fields[0]] == "" {
-				c.users[fields[0]] = fields[2]
-			}
-		}
+		text, _ := c.host.Files.ReadStart(c.hostScope.resolve(passwd.Path, false)[0].real, maxPasswdBytes)
+		c.users = passwd.Parse(text)
 	}
-	id, err := strconv.ParseUint(cmp.Or(c.users[definition.User], definition.User), 10, 32)
-	if err != nil {
+	uid, known := c.users.ID(definition.User)
+	if !known {
 		c.errorf(definition.Position, "create the user, or write its numeric id", "the user %q is not in /etc/passwd", definition.User)
 	}
-	uid := uint32(id)
 	return &uid
 }
 

@@ -25,7 +25,7 @@ func Parse(sources ...Source) (*Policy, error) {
 		policy:   &Policy{Digest: digestSources(sources)},
 		named:    map[string]*Program{},
 		bare:     map[string]*Program{},
-		claimed:  map[string]Position{},
+		claimed:  map[[3]string]Position{},
 		reported: map[Problem]bool{},
 	}
 	files := p.readFiles(sources)

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"fmt"
-
 	"go.yaml.in/yaml/v4"
 )
 
@@ -34,7 +32,7 @@ func parseHardening(name Switch) func(*parser, *Action, *yaml.Node) {
 		} else {
 			hardening.Action = parseWord[Action](p, node, "action", ruleActions)
 		}
-		p.claim("", fmt.Sprintf("switch %q", name), hardening.Position, "set it in one file only")
+		p.claim("", "switch", string(name), hardening.Position, "set it in one file only")
 		p.policy.Harden = append(p.policy.Harden, hardening)
 	}
 }

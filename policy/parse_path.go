@@ -2,7 +2,6 @@ package policy
 
 import (
 	"path"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,7 +22,6 @@ func (p *parser) path(node *yaml.Node) *Path {
 		p.errorf(node, "name a directory above it", "the path has %d bytes, past the limit of 4,095", len(text))
 		return nil
 	}
-	components := strings.Split(text, "/")
 	switch {
 	case strings.HasPrefix(text, "~") || strings.HasPrefix(text, "$"):
 		p.errorf(node, `"~" and variables are not expanded: write /home/NAME or /home/*`, "the path %.256q is relative", text)
@@ -31,16 +29,25 @@ func (p *parser) path(node *yaml.Node) *Path {
 		p.errorf(node, "use straight quotes", "the path %.256q is in typographic quotes", text)
 	case !strings.HasPrefix(text, "/"):
 		p.errorf(node, `write an absolute path, starting with "/"`, "the path %.256q is relative", text)
-	case slices.Contains(components, ".."):
+	case strings.Contains(text+"/", "/../"):
 		p.errorf(node, "write the path without it", `the path %.256q holds "..", whose meaning depends on symlinks`, text)
 	case strings.Contains(text, "**"):
 		p.errorf(node, `a path already covers all beneath it, and "*" matches within one component`, `the path %.256q holds "**"`, text)
-	case slices.ContainsFunc(components, func(name string) bool { return len(name) > maxComponentBytes }):
+	case hasLongName(text):
 		p.errorf(node, "no file can have such a name", "a component of the path is past the limit of %d bytes", maxComponentBytes)
 	default:
 		return &Path{Pattern: path.Clean(text), Position: p.at(node)}
 	}
 	return nil
+}
+
+func hasLongName(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		if len(name) > maxComponentBytes {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *parser) pathList(node *yaml.Node) []Path { return p.countedPaths(node, p.path) }

@@ -100,10 +100,10 @@ func (p *parser) finishRule(draft *ruleDraft) {
 	const fix = "only one rule can decide, so merge the two"
 	scope := rule.Container.canonical()
 	for _, path := range slices.Concat(rule.Files, rule.Devices) {
-		p.claim(scope, fmt.Sprintf("rule on %q", path.Pattern), path.Position, fix)
+		p.claim(scope, "rule on", path.Pattern, path.Position, fix)
 	}
 	for _, address := range rule.Addresses {
-		p.claim("addresses", fmt.Sprintf("rule on %q", address.canonical()), address.Position, fix)
+		p.claim("addresses", "rule on", address.canonical(), address.Position, fix)
 	}
 	p.policy.Rules = append(p.policy.Rules, &rule)
 }

@@ -33,7 +33,7 @@ type parser struct {
 
 	named, bare map[string]*Program
 	// claimed holds where each name, path and address that must be unique was first used.
-	claimed          map[string]Position
+	claimed          map[[3]string]Position
 	paths, addresses int
 }
 
@@ -59,12 +59,13 @@ func (p *parser) errorf(node *yaml.Node, fix, format string, args ...any) {
 }
 
 // claim reports a second use of something that must be unique within scope across all files.
-func (p *parser) claim(scope, what string, position Position, fix string) bool {
-	first, taken := p.claimed[scope+"\x00"+what]
+func (p *parser) claim(scope, kind, name string, position Position, fix string) bool {
+	key := [3]string{scope, kind, name}
+	first, taken := p.claimed[key]
 	if taken {
-		p.report(Problem{position, fmt.Sprintf("duplicate %s, first at %s", what, first), fix})
+		p.report(Problem{position, fmt.Sprintf("duplicate %s %q, first at %s", kind, name, first), fix})
 	} else {
-		p.claimed[scope+"\x00"+what] = position
+		p.claimed[key] = position
 	}
 	return !taken
 }
@@ -160,5 +161,5 @@ func (p *parser) checkName(entry yamldoc.Entry, what string) bool {
 		p.errorf(entry.Key, fmt.Sprintf("use 1 to %d bytes of printable text", maxNameBytes), "%.64q cannot name a %s", name, what)
 		return false
 	}
-	return p.claim("", fmt.Sprintf("%s %q", what, name), p.at(entry.Key), "rename one")
+	return p.claim("", what, name, p.at(entry.Key), "rename one")
 }

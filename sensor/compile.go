@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 )
@@ -19,6 +20,9 @@ type source struct {
 	gone   map[plan.Device]bool
 	result *policy.Compiled
 }
+
+// HostFiles returns the host's file tree, which this process sees at root: "/", unless it is in a container.
+func HostFiles(root string) policy.View { return host.New(root) }
 
 // Compile is policy.Compile for a policy that its owner is loading. A restart with the policy that is
 // already in force is no new load: it goes on from where that one was, as Recompile does.

@@ -1,7 +1,6 @@
 package sensor
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 )
@@ -89,37 +87,6 @@ func checkLSM() Check {
 		"bpf is not in the kernel's lsm= list, so no policy would be enforced", lsmFix(list))
 }
 
-// lsmFix gives the line for this machine's boot loader.
-func lsmFix(active string) string {
-	modules := slices.DeleteFunc(strings.Split(active, ","), func(name string) bool { return name == "" || name == "capability" || name == "bpf" })
-	if active == "" {
-		modules = []string{"landlock", "lockdown", "yama", "integrity", "apparmor", "selinux"}
-	}
-	argument := "lsm=" + strings.Join(append(modules, "bpf"), ",")
-	// Process 1's root is the host's, also from a container.
-	has := func(path string) bool {
-		_, err := os.Stat(filepath.Join("/proc/1/root", path))
-		return err == nil
-	}
-	switch {
-	case has("/usr/sbin/grubby"):
-		return fmt.Sprintf("run \"grubby --update-kernel=ALL --args=%s\" and reboot", argument)
-	case has("/etc/default/grub"):
-		update := "grub-mkconfig -o /boot/grub/grub.cfg"
-		if has("/usr/sbin/update-grub") {
-			update = "update-grub"
-		} else if has("/boot/grub2") {
-			update = "grub2-mkconfig -o /boot/grub2/grub.cfg"
-		}
-		return fmt.Sprintf("add the line GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX %s\" to /etc/default/grub, run \"%s\" and reboot", argument, update)
-	case has("/etc/kernel/cmdline"):
-		return fmt.Sprintf("add %s to /etc/kernel/cmdline, reinstall the kernel with kernel-install and reboot", argument)
-	case has("/boot/loader/entries"):
-		return fmt.Sprintf("add the line \"options %s\" to this kernel's file in /boot/loader/entries and reboot", argument)
-	}
-	return fmt.Sprintf("add %s to the kernel's command line and reboot", argument)
-}
-
 func checkFtrace() Check {
 	setting, _ := readSetting("/proc/sys/kernel/ftrace_enabled")
 	return required("ftrace", setting != "0", "ftrace is on", "kernel.ftrace_enabled is 0, which stops every BPF LSM program",
@@ -181,16 +148,4 @@ func checkKernelTypes() []Check {
 			"fs-verity digests cannot be read in this kernel, so a program with \"verity\" gets no grants",
 			"boot a kernel with CONFIG_FS_VERITY=y, or leave \"verity\" out"),
 	}
-}
-
-// explain adds the likely fix to an error from the kernel.
-func explain(err error) error {
-	var verifier *ebpf.VerifierError
-	switch {
-	case errors.Is(err, unix.EPERM):
-		return fmt.Errorf("%w; run as root, and check that neither lockdown, a sandbox nor a Lintel policy (harden.bpf, lock_key) refuses BPF to this program", err)
-	case errors.As(err, &verifier):
-		return fmt.Errorf("%w; this kernel does not accept one of Lintel's programs, so please report that with the output of \"uname -r\"", err)
-	}
-	return err
 }

@@ -22,11 +22,6 @@ const (
 // The verifier allows no offset of 512 MiB or more into a variable.
 const maxCacheEntries = 1 << 24
 
-// ErrRunning is returned when another sensor is using the same PinDir.
-var ErrRunning = errors.New("another Lintel sensor is running; stop it first, or use \"lintel reload\" to change its policy")
-
-var errClosed = errors.New("the sensor is closed")
-
 // Options configures a Sensor.
 type Options struct {
 	// CacheEntries is how many directories the cache can hold, at 16 bytes each. 0 turns it off.
@@ -205,17 +200,4 @@ func (s *Sensor) view(change func()) {
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
 	change()
-}
-
-// Unload removes the enforcement that an earlier run left under pinDir. It returns ErrRunning if a sensor is using it.
-func Unload(pinDir string) error {
-	if !exists(pinDir) {
-		return nil
-	}
-	pins, err := lockPins(pinDir)
-	if err != nil {
-		return explain(err)
-	}
-	defer pins.unlock()
-	return explain(pins.removeAll())
 }

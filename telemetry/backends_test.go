@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/otlp"
 	"github.com/lintel/lintel/sensor"
 	"github.com/lintel/lintel/telemetry"
 )
@@ -33,7 +35,7 @@ func (n *node) emitAll() *node {
 }
 
 func hasAllSignals(r backend.Received) error {
-	return errors.Join(equal("violations", r.Count(telemetry.EventViolation), 1),
+	return errors.Join(equal("violations", r.Count(catalog.EventViolation), 1),
 		equal("has spans", len(r.Spans) > 0, true), equal("has metrics", len(r.Points) > 0, true))
 }
 
@@ -216,7 +218,7 @@ func TestARejectedBatchIsCountedAndNotSentAgain(t *testing.T) {
 
 func TestAPartialSuccessIsCounted(t *testing.T) {
 	n := answering(t, func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), telemetry.EventViolation) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), catalog.EventViolation) {
 			w.Header().Set("Content-Type", "application/x-protobuf")
 			_, _ = w.Write([]byte{0x0a, 2, 0x08, 3}) // partial_success { rejected_log_records: 3 }
 		}
@@ -262,10 +264,10 @@ func TestAWrongVariableIsNamed(t *testing.T) {
 	} {
 		t.Run(variable, func(t *testing.T) {
 			setenv(t, "OTEL_EXPORTER_OTLP_ENDPOINT=https://collector.invalid")
-			must(t, telemetry.CheckEnvironment())
+			must(t, otlp.CheckEnvironment())
 			setenv(t, variable)
 			name, _, _ := strings.Cut(variable, "=")
-			if err := telemetry.CheckEnvironment(); err == nil || strings.Count(err.Error(), name) != 1 || strings.Contains(err.Error(), secret) {
+			if err := otlp.CheckEnvironment(); err == nil || strings.Count(err.Error(), name) != 1 || strings.Contains(err.Error(), secret) {
 				t.Errorf("got %v, want one error that names the variable and shows no secret", err)
 			}
 		})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lintel/lintel/internal/journal"
 	"github.com/lintel/lintel/internal/otlp"
+	"github.com/lintel/lintel/internal/record"
 )
 
 const (
@@ -89,13 +90,13 @@ func (d *delivery) run(ctx context.Context, finish <-chan struct{}) {
 // deliver settles the batch, or returns why it must be tried again.
 func (d *delivery) deliver(ctx context.Context, batch journal.Batch, retry *retrier) *otlp.Failure {
 	fates := make([]string, len(batch.Entries))
-	records := make([]Record, len(batch.Entries))
+	records := make([]record.Record, len(batch.Entries))
 	for i, entry := range batch.Entries {
 		if d.exporter == nil && d.stdout == nil {
 			fates[i] = reasonExportOff
 		}
 		if (d.exporter != nil || d.spans != nil) && records[i].UnmarshalJSON(entry.Data) != nil {
-			records[i], fates[i] = Record{}, reasonDamaged
+			records[i], fates[i] = record.Record{}, reasonDamaged
 		}
 	}
 	failure := d.health.attempt(ctx, d.signal, func(ctx context.Context) error {
@@ -147,9 +148,9 @@ func writeLines(out io.Writer, entries []journal.Entry) error {
 	return nil
 }
 
-var severities = map[string]log.Severity{severityInfo: log.SeverityInfo, severityWarn: log.SeverityWarn, severityError: log.SeverityError}
+var severities = map[string]log.Severity{record.Info: log.SeverityInfo, record.Warn: log.SeverityWarn, record.Error: log.SeverityError}
 
-func (d *delivery) export(ctx context.Context, records []Record) error {
+func (d *delivery) export(ctx context.Context, records []record.Record) error {
 	d.emitted.records = make([]sdklog.Record, 0, len(records))
 	defer func() { d.emitted.records = nil }()
 	for _, r := range records {
@@ -163,7 +164,7 @@ func (d *delivery) export(ctx context.Context, records []Record) error {
 		out.SetSeverityText(r.Severity)
 		out.SetBody(attribute.StringValue(r.Body))
 		out.AddAttributes(r.Attributes...)
-		d.logger.Emit(trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(r.span)), out)
+		d.logger.Emit(trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(r.Span)), out)
 	}
 	return d.exporter.Export(ctx, d.emitted.records)
 }

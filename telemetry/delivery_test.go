@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/escape"
 	"github.com/lintel/lintel/sensor"
 	"github.com/lintel/lintel/telemetry"
@@ -58,7 +59,7 @@ func TestOneNameInAHundredIsNotUTF8AndLargeRecordsArrive(t *testing.T) {
 			}
 		})
 		n.violate(512, func(_ int, e *sensor.Event) { e.Path = strings.Repeat("\xff", 4000) })
-		logs := c.awaitViolations(612).Events(telemetry.EventViolation)
+		logs := c.awaitViolations(612).Events(catalog.EventViolation)
 		path, err := escape.Parse(logs[50].Attributes["file.path"])
 		must(t, err, equal("file.path", path, events[50].Path), equal("severity", logs[50].SeverityText, "ERROR"),
 			equal("time", int64(logs[50].TimeUnixNano), events[50].Time.UnixNano()))
@@ -78,30 +79,30 @@ func TestAnUnreadStdoutHoldsUpNothing(t *testing.T) {
 
 	n.options.Stdout = &n.stdout
 	n.start().settled()
-	must(t, equal("records", len(n.printed(telemetry.EventViolation)), 1000))
+	must(t, equal("records", len(n.printed(catalog.EventViolation)), 1000))
 }
 
 func TestAFullJournalCountsItsLossAndKeepsRoomForANewOffender(t *testing.T) {
 	c := newCollector(t, nil)
 	n := newNode(t, c.env("grpc")...)
-	n.options.JournalSize = telemetry.MinJournalSize
+	n.options.JournalSize = leastJournal
 	n.start().violate(300, func(_ int, e *sensor.Event) { e.Kind = sensor.Access })
 	n.violate(1000, func(_ int, e *sensor.Event) { e.Count = 2 })
 	n.violate(1000, func(i int, e *sensor.Event) { e.Process.PID = 1000 + i })
 	n.violate(1, func(_ int, e *sensor.Event) { e.Process.Executable = "/tmp/thief" })
 	n.Stopped("SIGTERM", true)
 	n.stop()
-	must(t, equal("the journal is within its bound", journalBytes(t, n) <= telemetry.MinJournalSize, true))
+	must(t, equal("the journal is within its bound", journalBytes(t, n) <= leastJournal, true))
 
 	c.start()
 	books := n.start().settled()
 	received := c.await(func(r backend.Received) error {
-		return errors.Join(equal("reported", r.Count(telemetry.EventLoss), books.Lost["journal_full"]),
-			equal("delivered", r.Count(telemetry.EventViolation), books.Exported), equal("stops", len(r.Events(telemetry.EventStop)), 1))
+		return errors.Join(equal("reported", r.Count(catalog.EventLoss), books.Lost["journal_full"]),
+			equal("delivered", r.Count(catalog.EventViolation), books.Exported), equal("stops", len(r.Events(catalog.EventStop)), 1))
 	})
 	isThief := func(l backend.Log) bool { return l.Attributes["process.executable.path"] == "/tmp/thief" }
 	must(t, equal("something was lost", books.Lost["journal_full"] > 0, true),
-		equal("access records", uint64(len(received.Events(telemetry.EventAccess)))+books.OthersLost["journal_full"], 300),
+		equal("access records", uint64(len(received.Events(catalog.EventAccess)))+books.OthersLost["journal_full"], 300),
 		equal("the new offender arrived", slices.ContainsFunc(received.Logs, isThief), true))
 }
 
@@ -121,7 +122,7 @@ func journalBytes(t *testing.T, n *node) (size int64) {
 }
 
 func TestEventsHandedOutAgainAfterACrashCountOnce(t *testing.T) {
-	for _, size := range []int64{0, telemetry.MinJournalSize} {
+	for _, size := range []int64{0, leastJournal} {
 		t.Run(fmt.Sprint("journal of ", size), func(t *testing.T) {
 			n := newNode(t)
 			n.options.JournalSize = size
@@ -130,7 +131,7 @@ func TestEventsHandedOutAgainAfterACrashCountOnce(t *testing.T) {
 			n.start().Started(telemetry.NewLoad("start"), "d")
 			must(t, n.Record(append(events, n.violations(10, nil)...)))
 			books := n.settled()
-			must(t, equal("records", uint64(len(n.printed(telemetry.EventViolation))), books.Exported))
+			must(t, equal("records", uint64(len(n.printed(catalog.EventViolation))), books.Exported))
 		})
 	}
 }
@@ -159,7 +160,7 @@ func TestDamageToTheJournalCostsOnlyWhatItTouches(t *testing.T) {
 	c.start()
 	must(t, equal("lost", n.start().settled().Lost["journal_damaged"], 3))
 	c.awaitViolations(27)
-	c.await(func(r backend.Received) error { return equal("reported", r.Count(telemetry.EventLoss), 3) })
+	c.await(func(r backend.Received) error { return equal("reported", r.Count(catalog.EventLoss), 3) })
 }
 
 func TestTheKernelsLossesAreReportedOnce(t *testing.T) {
@@ -172,7 +173,7 @@ func TestTheKernelsLossesAreReportedOnce(t *testing.T) {
 	n.start().Stopped("SIGTERM", true)
 	n.settled()
 	n.stop()
-	losses := n.printed(telemetry.EventLoss)
+	losses := n.printed(catalog.EventLoss)
 	must(t, equal("loss records", len(losses), 1))
 	must(t, equal("body", losses[0].Body, "Lost the records of 9 violations and 4 other events: the kernel's buffer was full"))
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/record"
 )
 
 const (
@@ -12,18 +12,18 @@ const (
 	followerBuffer     = 1024
 )
 
-// Follow returns the records made from now on, whatever becomes of their export. A reader that falls
-// behind gets an EventLoss record in place of those that it missed. The channel is closed when ctx
-// ends, or on Close.
-func (t *Telemetry) Follow(ctx context.Context) <-chan Record {
-	f := &follower{records: make(chan Record, followerBuffer)}
+// Follow returns the records made from now on, each as the JSON object that stdout would get, whatever
+// becomes of their export. A reader that falls behind gets a lintel.event.loss record in place of those
+// that it missed. The channel is closed when ctx ends, or on Close.
+func (t *Telemetry) Follow(ctx context.Context) <-chan []byte {
+	f := &follower{records: make(chan []byte, followerBuffer)}
 	t.followers.add(f)
 	context.AfterFunc(ctx, func() { t.followers.remove(f) })
 	return f.records
 }
 
 type follower struct {
-	records chan Record
+	records chan []byte
 	missed  loss
 }
 
@@ -33,7 +33,7 @@ func (f *follower) hasRoom() bool {
 		return false
 	}
 	if f.missed != (loss{}) {
-		f.records <- lossRecord(reasonSlowFollower, f.missed)
+		f.records <- lineOf(lossRecord(reasonSlowFollower, f.missed))
 		f.missed = loss{}
 	}
 	return true
@@ -67,15 +67,15 @@ func (fs *followers) remove(f *follower) {
 	}
 }
 
-func (fs *followers) publish(r Record) {
+func (fs *followers) publish(r record.Record) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for f := range fs.all {
 		switch {
 		case f.hasRoom():
-			f.records <- r
-		case r.Event == EventViolation:
-			f.missed.Violations += uint64(r.number(catalog.Count))
+			f.records <- lineOf(r)
+		case r.Violations() > 0:
+			f.missed.Violations += r.Violations()
 		default:
 			f.missed.Others++
 		}

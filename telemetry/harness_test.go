@@ -1,7 +1,6 @@
 package telemetry_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,6 +15,10 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/record"
+	"github.com/lintel/lintel/internal/status"
+	"github.com/lintel/lintel/internal/transcript"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 	"github.com/lintel/lintel/telemetry"
@@ -36,7 +39,7 @@ type node struct {
 	*telemetry.Telemetry
 	t           *testing.T
 	options     telemetry.Options
-	stdout, log buffer
+	stdout, log transcript.Buffer
 
 	mu     sync.Mutex
 	stats  sensor.Stats
@@ -134,25 +137,28 @@ func (n *node) violate(count int, edit func(i int, e *sensor.Event)) []sensor.Ev
 	return events
 }
 
-func (n *node) status() telemetry.Status {
+// leastJournal is the smallest size that New accepts.
+const leastJournal = 64 << 10
+
+func (n *node) status() (figures status.Figures) {
 	n.t.Helper()
-	status, err := n.Status()
-	must(n.t, err)
-	return status
+	text, err := n.Status()
+	must(n.t, err, json.Unmarshal(text, &figures))
+	return figures
 }
 
 // settled waits until nothing is queued, and checks that the books balance.
-func (n *node) settled() telemetry.Books {
+func (n *node) settled() status.Books {
 	n.t.Helper()
 	await(n.t, func() error { return equal("queued", n.status().Books.Queued, 0) })
 	b := n.status().Books
-	if accounted := b.Exported + total(b.Suppressed) + total(b.Lost); accounted != b.Violations {
+	if accounted := b.Exported + status.Total(b.Suppressed) + status.Total(b.Lost); accounted != b.Violations {
 		n.t.Fatalf("the books account for %d of %d violations: %+v", accounted, b.Violations, b)
 	}
 	return b
 }
 
-func (n *node) awaitFailure(signal string) (failing telemetry.ExporterStatus) {
+func (n *node) awaitFailure(signal string) (failing status.Exporter) {
 	n.t.Helper()
 	await(n.t, func() error {
 		for _, failing = range n.status().Exporters {
@@ -173,40 +179,16 @@ func (n *node) scrape() string {
 	return response.Body.String()
 }
 
-func (n *node) printed(event string) (records []telemetry.Record) {
+func (n *node) printed(event string) (records []record.Record) {
 	n.t.Helper()
 	for line := range strings.Lines(n.stdout.String()) {
-		var r telemetry.Record
+		var r record.Record
 		must(n.t, json.Unmarshal([]byte(line), &r))
 		if r.Event == event {
 			records = append(records, r)
 		}
 	}
 	return records
-}
-
-func total(counts map[string]uint64) (sum uint64) {
-	for _, count := range counts {
-		sum += count
-	}
-	return sum
-}
-
-type buffer struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (b *buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.Write(p)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.String()
 }
 
 type collector struct {
@@ -259,7 +241,7 @@ func (c collector) await(check func(backend.Received) error) (received backend.R
 func (c collector) awaitViolations(want uint64) backend.Received {
 	c.t.Helper()
 	return c.await(func(r backend.Received) error {
-		return equal("violations received", r.Count(telemetry.EventViolation), want)
+		return equal("violations received", r.Count(catalog.EventViolation), want)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/escape"
+	"github.com/lintel/lintel/internal/record"
 )
 
 // Load times the steps of a start or a reload, which become a trace. It is not safe for concurrent use.
@@ -52,17 +53,17 @@ func (l *Load) errorType() string {
 // Started reports that the first policy is in force.
 func (t *Telemetry) Started(l *Load, digest string) {
 	t.enforcing.Store(true)
-	t.reportLoad(l, digest, ownRecord(EventStart, severityInfo, "Lintel started and enforces policy "+digest))
+	t.reportLoad(l, digest, ownRecord(catalog.EventStart, record.Info, "Lintel started and enforces policy "+digest))
 }
 
 // Reloaded reports a reload that ended with err. The digest is of the policy in force afterwards.
 func (t *Telemetry) Reloaded(l *Load, digest string, err error) {
-	r := ownRecord(EventReload, severityInfo, "Policy "+digest+" is in force")
+	r := ownRecord(catalog.EventReload, record.Info, "Policy "+digest+" is in force")
 	errorType := ""
 	if err != nil {
 		errorType = l.errorType()
 		firstLine, _, _ := strings.Cut(err.Error(), "\n")
-		r = ownRecord(EventReload, severityError, "Reload failed, so policy "+digest+" stays in force: "+shorten(firstLine),
+		r = ownRecord(catalog.EventReload, record.Error, "Reload failed, so policy "+digest+" stays in force: "+record.Shorten(firstLine),
 			catalog.ErrorType.String(errorType), catalog.ErrorMessage.String(errorText(err)))
 	}
 	t.mu.Lock()
@@ -73,26 +74,26 @@ func (t *Telemetry) Reloaded(l *Load, digest string, err error) {
 
 // Stopped reports a clean stop, and whether enforcement stays in the kernel.
 func (t *Telemetry) Stopped(cause string, enforcing bool) {
-	severity, outcome := severityWarn, "nothing is enforced any more"
+	severity, outcome := record.Warn, "nothing is enforced any more"
 	if enforcing {
-		severity, outcome = severityInfo, "its policy stays in force"
+		severity, outcome = record.Info, "its policy stays in force"
 	}
 	t.enforcing.Store(enforcing)
 	t.reportLosses(true)
-	t.addOwn(ownRecord(EventStop, severity, fmt.Sprintf("Lintel stopped (%s), and %s", cause, outcome),
+	t.addOwn(ownRecord(catalog.EventStop, severity, fmt.Sprintf("Lintel stopped (%s), and %s", cause, outcome),
 		catalog.Cause.String(escape.String(cause)), catalog.LeftEnforcing.Bool(enforcing)))
 }
 
-func (t *Telemetry) reportLoad(l *Load, digest string, r Record) {
+func (t *Telemetry) reportLoad(l *Load, digest string, r record.Record) {
 	r.Attributes = append(r.Attributes, catalog.Cause.String(escape.String(l.cause)), catalog.Digest.String(escape.String(digest)))
 	if t.spans != nil {
-		r.span = t.spans.addLoad(l, r)
+		r.Span = t.spans.addLoad(l, r)
 	}
 	t.addOwn(r)
 	signal(t.changed) // A new rule's series must be seen at zero before its first violation.
 }
 
-func (s *spans) addLoad(l *Load, r Record) trace.SpanContextConfig {
+func (s *spans) addLoad(l *Load, r record.Record) trace.SpanContextConfig {
 	ctx, root := s.tracer.Start(context.Background(), r.Event, trace.WithTimestamp(l.began), trace.WithAttributes(r.Attributes...))
 	for _, step := range l.steps {
 		_, span := s.tracer.Start(ctx, step.name, trace.WithTimestamp(step.began))
@@ -101,7 +102,7 @@ func (s *spans) addLoad(l *Load, r Record) trace.SpanContextConfig {
 		}
 		span.End(trace.WithTimestamp(step.ended))
 	}
-	if r.Severity == severityError {
+	if r.Severity == record.Error {
 		root.SetStatus(codes.Error, r.Body)
 	}
 	root.End(trace.WithTimestamp(r.Time))
@@ -118,8 +119,8 @@ func errorText(err error) string {
 	return escape.String(text)
 }
 
-func ownRecord(event, severity, body string, attributes ...attribute.KeyValue) Record {
-	return Record{Time: time.Now(), Event: event, Severity: severity, Body: escape.String(body),
+func ownRecord(event, severity, body string, attributes ...attribute.KeyValue) record.Record {
+	return record.Record{Time: time.Now(), Event: event, Severity: severity, Body: escape.String(body),
 		Attributes: append(attributes, catalog.UID.String(rand.Text()))}
 }
 
@@ -132,8 +133,8 @@ var lossCauses = map[string]string{
 	reasonSlowFollower: "this reader fell behind; their export is not affected",
 }
 
-func lossRecord(reason string, lost loss) Record {
+func lossRecord(reason string, lost loss) record.Record {
 	body := fmt.Sprintf("Lost the records of %d violations and %d other events: %s", lost.Violations, lost.Others, cmp.Or(lossCauses[reason], reason))
-	return ownRecord(EventLoss, severityError, body, catalog.Reason.String(reason),
+	return ownRecord(catalog.EventLoss, record.Error, body, catalog.Reason.String(reason),
 		catalog.Count.Int64(int64(lost.Violations)), catalog.OtherRecords.Int64(int64(lost.Others)))
 }

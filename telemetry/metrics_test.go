@@ -11,9 +11,9 @@ import (
 
 	"github.com/lintel/lintel/internal/backend"
 	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
-	"github.com/lintel/lintel/telemetry"
 )
 
 func wantLines(t *testing.T, text string, lines ...string) {
@@ -158,8 +158,8 @@ func TestUnreadableCountersLeaveTheOtherMetrics(t *testing.T) {
 }
 
 func TestStatus(t *testing.T) {
-	status := newNode(t).start().emitAll().status()
-	must(t, equal("hit ratio", status.Cache.HitRatio, 0.9), equal("warm median", status.Warm.P50, 27), equal("warm mean", status.Warm.Mean, 28),
-		equal("a quantile past the last bound", status.Cold.P99, 1000),
-		equal("violations", status.Violations[0], telemetry.ViolationStatus{Rule: "keys", Operation: policy.Read, Action: policy.Deny, Count: 1}))
+	figures := newNode(t).start().emitAll().status()
+	must(t, equal("hit ratio", figures.Cache.HitRatio, 0.9), equal("warm median", figures.Warm.P50, 27), equal("warm mean", figures.Warm.Mean, 28),
+		equal("a quantile past the last bound", figures.Cold.P99, 1000),
+		equal("violations", figures.Violations[0], status.Violation{Rule: "keys", Operation: policy.Read, Action: policy.Deny, Count: 1}))
 }

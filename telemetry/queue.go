@@ -9,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/journal"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -98,7 +98,7 @@ func (q *queue) update(change func()) error {
 }
 
 // addEvents stores a record for each event that is new, or counts it as lost.
-func (q *queue) addEvents(events []sensor.Event, convert func(sensor.Event) Record) error {
+func (q *queue) addEvents(events []sensor.Event, convert func(sensor.Event) record.Record) error {
 	// Appending in pieces keeps a large batch from being held in memory twice.
 	const pieceSize = 64 << 10
 	return q.update(func() {
@@ -158,13 +158,13 @@ func (q *queue) shareFor(e sensor.Event) float64 {
 	return share
 }
 
-func entryOf(r Record) journal.Entry {
-	var entry journal.Entry
-	entry.Data, _ = r.MarshalJSON() // Strings, integers and booleans always encode.
-	if r.Event == EventViolation {
-		entry.Weight = uint64(r.number(catalog.Count))
-	}
-	return entry
+func entryOf(r record.Record) journal.Entry {
+	return journal.Entry{Data: lineOf(r), Weight: r.Violations()}
+}
+
+func lineOf(r record.Record) []byte {
+	line, _ := r.MarshalJSON() // Strings, integers and booleans always encode.
+	return line
 }
 
 func (q *queue) store(entries ...journal.Entry) {
@@ -189,13 +189,13 @@ func (q *queue) turnAway(entry journal.Entry) {
 }
 
 // addOwn stores a record of the sensor's own.
-func (q *queue) addOwn(r Record) {
+func (q *queue) addOwn(r record.Record) {
 	_ = q.update(func() { q.store(entryOf(r)) }) // After Close there is nobody to tell.
 }
 
 // reportLosses stores a record for each reason that has lost something since the last one.
 // What does not fit is reported later.
-func (q *queue) reportLosses(kernel *sensor.Stats) (reports []Record) {
+func (q *queue) reportLosses(kernel *sensor.Stats) (reports []record.Record) {
 	_ = q.update(func() {
 		if kernel != nil {
 			q.accounts.noteKernelLosses(kernel)
@@ -257,12 +257,4 @@ func (q *queue) close() error {
 	}
 	q.closed = true
 	return q.journal.Close()
-}
-
-// signal wakes whoever waits on c, which has room for one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -17,7 +18,7 @@ type reading struct {
 
 	enforcing, stale bool
 	reloads          map[string]uint64 // By error type; "" for success.
-	exporters        []ExporterStatus
+	exporters        []status.Exporter
 	statsFailures    uint64
 	spansLost        uint64
 }
@@ -53,9 +54,9 @@ func (t *Telemetry) readKernel() (*sensor.Stats, error) {
 	return &stats, nil
 }
 
-func (r reading) books() Books {
+func (r reading) books() status.Books {
 	a := r.queue.accounts
-	b := Books{
+	b := status.Books{
 		Exported: a.Exported, Queued: r.queue.waiting.Weight, Earlier: a.Earlier,
 		Suppressed: map[string]uint64{reasonExportOff: a.Discarded}, Lost: map[string]uint64{}, OthersLost: map[string]uint64{},
 	}
@@ -73,15 +74,8 @@ func (r reading) books() Books {
 		b.Lost[reason] += count
 	}
 	b.OthersLost[reasonRingFull] = r.kernel.Dropped
-	b.InKernel = rise(b.Exported+sum(b.Suppressed)+sum(b.Lost)+b.Queued, b.Violations+b.Earlier)
+	b.InKernel = rise(b.Exported+status.Total(b.Suppressed)+status.Total(b.Lost)+b.Queued, b.Violations+b.Earlier)
 	return b
-}
-
-func sum(counts map[string]uint64) (total uint64) {
-	for _, count := range counts {
-		total += count
-	}
-	return total
 }
 
 type lookupCount struct{ Hits, Misses uint64 }

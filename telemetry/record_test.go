@@ -11,6 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 	"github.com/lintel/lintel/telemetry"
@@ -56,21 +58,13 @@ func TestEveryKindOfEventStaysTextAndComesBackWhole(t *testing.T) {
 	lines := strings.Split(strings.TrimSuffix(n.stdout.String(), "\n"), "\n")
 	must(t, equal("lines", len(lines), len(events)))
 	for i, line := range lines {
-		var r telemetry.Record
+		var r record.Record
 		must(t, json.Unmarshal([]byte(line), &r))
 		if text := line + r.Body; !utf8.ValidString(text) || strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) }) {
 			t.Errorf("record %d is not plain text: %q", i, text)
 		}
 		if back, _ := r.SensorEvent(); !reflect.DeepEqual(back, events[i]) {
 			t.Errorf("record %d came back as\n%+v, want\n%+v", i, back, events[i])
-		}
-	}
-}
-
-func TestWhatIsNoRecordIsRefused(t *testing.T) {
-	for _, line := range []string{`[]`, `{}`, `"x"`, `{"event":"e","time":"noon"}`, `{"event":"e","trace_id":"zz"}`} {
-		if err := json.Unmarshal([]byte(line), new(telemetry.Record)); err == nil {
-			t.Errorf("%s was taken for a record", line)
 		}
 	}
 }
@@ -83,9 +77,9 @@ func TestTheSensorsOwnRecords(t *testing.T) {
 	n.Stopped("SIGTERM", false)
 	n.stop()
 	for event, want := range map[string]string{
-		telemetry.EventStart:  "INFO Lintel started and enforces policy d1",
-		telemetry.EventReload: "ERROR Reload failed, so policy d1 stays in force: p.yaml:3:5: unknown key",
-		telemetry.EventStop:   "WARN Lintel stopped (SIGTERM), and nothing is enforced any more",
+		catalog.EventStart:  "INFO Lintel started and enforces policy d1",
+		catalog.EventReload: "ERROR Reload failed, so policy d1 stays in force: p.yaml:3:5: unknown key",
+		catalog.EventStop:   "WARN Lintel stopped (SIGTERM), and nothing is enforced any more",
 	} {
 		records := n.printed(event)
 		must(t, equal(event, len(records), 1))
@@ -99,8 +93,10 @@ func TestAFollowerThatFallsBehindIsToldWhatItMissed(t *testing.T) {
 	records := n.Follow(t.Context())
 	n.violate(violations, nil)
 	seen := 0
-	for r := range records {
-		if r.Event == telemetry.EventViolation {
+	for line := range records {
+		var r record.Record
+		must(t, r.UnmarshalJSON(line))
+		if r.Event == catalog.EventViolation {
 			seen++
 			continue
 		}

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -16,21 +15,14 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/lintel/lintel/internal/escape"
+	"github.com/lintel/lintel/internal/otlp"
 )
 
 const scopeName = "github.com/lintel/lintel/telemetry"
 
-func resourceFromEnvironment() (*resource.Resource, error) {
-	res, err := resource.New(context.Background(), resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
-	}
-	return res, nil
-}
-
 // newResource describes this node from local files alone. What the user has set wins.
 func newResource(version, hostRoot string) (*resource.Resource, error) {
-	user, err := resourceFromEnvironment()
+	user, err := otlp.Resource()
 	if err != nil {
 		return nil, err
 	}

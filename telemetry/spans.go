@@ -14,6 +14,7 @@ import (
 
 	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/otlp"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -48,7 +49,7 @@ func newSpans(signal otlp.Signal, h *health, exporter, copyTo sdktrace.SpanExpor
 }
 
 // joinTrace puts the record of an event into the trace that its process names.
-func (s *spans) joinTrace(r *Record, e sensor.Event) {
+func (s *spans) joinTrace(r *record.Record, e sensor.Event) {
 	if e.Process.TraceParent == "" {
 		return
 	}
@@ -57,29 +58,29 @@ func (s *spans) joinTrace(r *Record, e sensor.Event) {
 	if !parent.IsValid() {
 		return
 	}
-	r.span = trace.SpanContextConfig{TraceID: parent.TraceID(), SpanID: parent.SpanID(), TraceFlags: parent.TraceFlags()}
+	r.Span = trace.SpanContextConfig{TraceID: parent.TraceID(), SpanID: parent.SpanID(), TraceFlags: parent.TraceFlags()}
 	if s != nil && e.Kind == sensor.Violation && parent.IsSampled() {
 		// A violation that is delivered twice is the same span both times.
 		id := sha256.Sum256([]byte(e.ID))
-		r.parent, r.span.SpanID = parent.SpanID(), trace.SpanID(id[:8])
+		r.Parent, r.Span.SpanID = parent.SpanID(), trace.SpanID(id[:8])
 	}
 }
 
 // addViolation makes the record's span, if it has one. Spans are made as records leave the journal,
 // so they outlast an outage and a restart with them.
-func (s *spans) addViolation(ctx context.Context, r Record) {
-	if s == nil || !r.parent.IsValid() {
+func (s *spans) addViolation(ctx context.Context, r record.Record) {
+	if s == nil || !r.Parent.IsValid() {
 		return
 	}
 	// A backlog leaves the journal faster than spans are sent. Wait, but only for a backend that works.
 	for len(s.waiting) >= maxWaitingSpans/2 && s.health.read().Healthy && ctx.Err() == nil {
 		sleep(linger, s.taken)
 	}
-	parent := r.span
-	parent.SpanID = r.parent
-	ctx = trace.ContextWithRemoteSpanContext(context.WithValue(ctx, chosenIDs{}, r.span.SpanID), trace.NewSpanContext(parent))
+	parent := r.Span
+	parent.SpanID = r.Parent
+	ctx = trace.ContextWithRemoteSpanContext(context.WithValue(ctx, chosenIDs{}, r.Span.SpanID), trace.NewSpanContext(parent))
 	_, span := s.tracer.Start(ctx, r.Event, trace.WithTimestamp(r.Time), trace.WithAttributes(r.Attributes...))
-	span.SetAttributes(catalog.ErrorType.String(EventViolation))
+	span.SetAttributes(catalog.ErrorType.String(catalog.EventViolation))
 	span.SetStatus(codes.Error, r.Body)
 	span.End(trace.WithTimestamp(r.Time))
 }

@@ -22,13 +22,13 @@ import (
 	"github.com/lintel/lintel/internal/journal"
 	"github.com/lintel/lintel/internal/nonblock"
 	"github.com/lintel/lintel/internal/otlp"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/sensor"
 )
 
-// Bounds on the journal, in bytes.
 const (
-	DefaultJournalSize = 128 << 20
-	MinJournalSize     = 64 << 10
+	defaultJournalSize = 128 << 20
+	minJournalSize     = 64 << 10
 )
 
 // Options configures New.
@@ -39,7 +39,7 @@ type Options struct {
 	Stats func() (sensor.Stats, error)
 	// StateDir holds the journal. If it is empty, records wait in memory.
 	StateDir string
-	// JournalSize bounds the journal. 0 means DefaultJournalSize.
+	// JournalSize bounds the journal, in bytes: at least 64 KiB. 0 means 128 MiB.
 	JournalSize int64
 	// HostRoot is where the host's "/" is, for the resource's attributes.
 	HostRoot string
@@ -74,20 +74,13 @@ type Telemetry struct {
 	reloads map[string]uint64
 }
 
-// CheckEnvironment reports the OTEL_* variables that New would refuse.
-func CheckEnvironment() error {
-	_, configErr := otlp.FromEnvironment()
-	_, resourceErr := resourceFromEnvironment()
-	return errors.Join(configErr, resourceErr)
-}
-
 // New opens the journal and starts delivering what waits in it. It sends the errors of the
 // OpenTelemetry SDK, which are process-wide, to Options.Log.
 func New(o Options) (*Telemetry, error) {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
-	if o.JournalSize = cmp.Or(o.JournalSize, DefaultJournalSize); o.JournalSize < MinJournalSize {
-		return nil, fmt.Errorf("a journal of %d bytes is too small: the least is %d", o.JournalSize, MinJournalSize)
+	if o.JournalSize = cmp.Or(o.JournalSize, defaultJournalSize); o.JournalSize < minJournalSize {
+		return nil, fmt.Errorf("a journal of %d bytes is too small: the least is %d", o.JournalSize, minJournalSize)
 	}
 	config, err := otlp.FromEnvironment()
 	if err != nil {
@@ -142,15 +135,15 @@ func (t *Telemetry) watch(log *slog.Logger, signal, destination string) *health 
 // Events that were stored just before a crash are recognised when they come again.
 func (t *Telemetry) Record(events []sensor.Event) error {
 	t.active.Store(true)
-	return t.queue.addEvents(events, func(e sensor.Event) Record {
-		r := recordOf(e)
+	return t.queue.addEvents(events, func(e sensor.Event) record.Record {
+		r := record.Of(e)
 		t.spans.joinTrace(&r, e)
 		t.followers.publish(r)
 		return r
 	})
 }
 
-func (t *Telemetry) addOwn(r Record) {
+func (t *Telemetry) addOwn(r record.Record) {
 	t.followers.publish(r)
 	t.queue.addOwn(r)
 }

@@ -7,10 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/control"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/internal/suggest"
-	"github.com/lintel/lintel/telemetry"
 )
 
 func newEvents(env environment) *cobra.Command {
@@ -24,14 +25,14 @@ func newEvents(env environment) *cobra.Command {
 	rules := command.Flags().StringArray("rule", nil, "Show only this rule's violations. May be repeated.")
 	all := command.Flags().Bool("all", false, "Also show access, reload and stop records.")
 	settings.AddFlags(command.Flags(), "control_socket")
-	wanted := func(record telemetry.Record) bool {
-		if record.Event == telemetry.EventLoss {
+	wanted := func(r record.Record) bool {
+		if r.Event == catalog.EventLoss {
 			return true
 		}
-		if event, _ := record.SensorEvent(); len(*rules) > 0 {
+		if event, _ := r.SensorEvent(); len(*rules) > 0 {
 			return slices.Contains(*rules, event.Rule)
 		}
-		return *all || record.Event == telemetry.EventViolation || record.Event == telemetry.EventWithheld
+		return *all || r.Event == catalog.EventViolation || r.Event == catalog.EventWithheld
 	}
 	command.RunE = env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
 		ctx, stop := untilInterrupted(command)
@@ -48,11 +49,11 @@ func newEvents(env environment) *cobra.Command {
 				}
 				fmt.Fprintf(env.stderr, "Following the policy %.19s. Ctrl-C stops.\n", inForce.Digest)
 			},
-			OnRecord: func(record telemetry.Record) error {
-				if !wanted(record) {
+			OnRecord: func(r record.Record) error {
+				if !wanted(r) {
 					return nil
 				}
-				return printRecord(record)
+				return printRecord(r)
 			},
 		}.Call(ctx, control.Follow)
 		if ctx.Err() != nil {

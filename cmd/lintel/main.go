@@ -20,20 +20,13 @@ type environment struct {
 	stdout, stderr io.Writer
 }
 
-// Soft limits, which make the collector work harder rather than the heap grow, in a flood or on a huge policy.
-const (
-	commandMemory = 192 << 20
-	sensorMemory  = 18 << 20
-)
-
-func limitMemory(bytes int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(bytes)
-	}
-}
+// softMemoryLimit makes the collector work harder on a huge policy, rather than the heap grow.
+const softMemoryLimit = 192 << 20
 
 func main() {
-	limitMemory(commandMemory)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	os.Exit(execute(context.Background(), environment{os.Args[1:], os.Environ(), os.Stdin, os.Stdout, os.Stderr}))
 }
 

@@ -2,39 +2,30 @@
 package account
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
+	"github.com/lintel/lintel/internal/passwd"
 	"github.com/lintel/lintel/policy"
 )
 
-// Users maps the names in a host's /etc/passwd to their ids.
-type Users map[string]string
+// Users are a host's.
+type Users struct{ listed passwd.Users }
 
 // Read returns the users of the host that is mounted at root.
 func Read(root string) Users {
-	users := Users{}
-	text, _ := os.ReadFile(filepath.Join(root, "/etc/passwd")) // then every name is unknown
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && users[fields[0]] == "" {
-			users[fields[0]] = fields[2]
-		}
-	}
-	return users
+	text, _ := os.ReadFile(filepath.Join(root, passwd.Path)) // then every name is unknown
+	return Users{passwd.Parse(text)}
 }
 
 // ID takes a name or a number. For an unknown name it makes up an id, in a range that no tool hands out.
 func (u Users) ID(user string) (id uint32, known bool) {
-	parsed, err := strconv.ParseUint(cmp.Or(u[user], user), 10, 32)
-	if err != nil {
-		return 1<<31 | crc32.ChecksumIEEE([]byte(user))>>2, false
+	if id, known = u.listed.ID(user); !known {
+		id = 1<<31 | crc32.ChecksumIEEE([]byte(user))>>2
 	}
-	return uint32(parsed), true
+	return id, known
 }
 
 // StandIn gives each of a policy's unknown users a made-up id, so that it compiles, and warns of each.

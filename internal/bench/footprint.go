@@ -39,7 +39,7 @@ func benchFootprint(r *report) error {
 	return errors.Join(
 		withDaemon(smallPolicy, nil, func(pid int) error { return errors.Join(idle(r, "small policy", pid), recordRate(r)) }),
 		withDaemon(smallPolicy, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318"}, func(pid int) error { return outage(r, pid) }),
-		withDaemon(large, nil, func(pid int) error { return errors.Join(reload(r, large), idle(r, "at the limits", pid)) }),
+		withDaemon(large, nil, func(pid int) error { return errors.Join(reload(r, large, pid), idle(r, "at the limits", pid)) }),
 		r.end())
 }
 
@@ -87,7 +87,8 @@ func idle(r *report, label string, pid int) error {
 	return errors.Join(err, residentErr, mapsErr)
 }
 
-func reload(r *report, policy string) error {
+func reload(r *report, policy string, pid int) error {
+	time.Sleep(time.Minute)
 	if err := os.WriteFile(policyFile, []byte(strings.Replace(policy, "/data-", "/moved-", 1)), 0o644); err != nil {
 		return err
 	}
@@ -95,7 +96,9 @@ func reload(r *report, policy string) error {
 	err := shell("lintel reload")
 	took := time.Since(start)
 	r.row("reload of 10,000 paths", took.Round(time.Millisecond), r.target("reload", took < time.Second, "1s"))
-	return err
+	peak, peakErr := memory(pid, "VmHWM")
+	r.row("peak resident in that reload", fmt.Sprintf("%.1f MiB", peak))
+	return errors.Join(err, peakErr)
 }
 
 func recordRate(r *report) error {

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lintel/lintel/internal/periodic"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -82,7 +83,7 @@ func (t *Tracker) Start(ctx context.Context, update func([]policy.Container) err
 			}
 		}
 	}()
-	go t.every(sweepInterval, t.sweep)
+	go periodic.Every(t.ctx, sweepInterval, t.sweep)
 	return nil
 }
 
@@ -94,7 +95,7 @@ func (t *Tracker) SetPolicy(p *policy.Policy) {
 			t.options.Log.Warn("the OCI hook cannot reach this sensor", "error", err)
 		}
 		t.nri.connect()
-		go t.every(2*time.Second, t.keepConnected)
+		go periodic.Every(t.ctx, 2*time.Second, t.keepConnected)
 	}
 	if previous != p && !t.nri.connected.Load() {
 		t.warnOfLateRules()
@@ -111,17 +112,6 @@ func (t *Tracker) warnOfLateRules() {
 	if HasSelectors(t.policy.Load()) {
 		t.options.Log.Warn(`the policy selects containers, but NRI is not connected: unless its runtime runs "lintel hook", ` +
 			"a container starts WITHOUT its rules, and gets them seconds later at best")
-	}
-}
-
-func (t *Tracker) every(interval time.Duration, do func()) {
-	for {
-		select {
-		case <-t.ctx.Done():
-			return
-		case <-time.After(interval):
-			do()
-		}
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/lintel/lintel/internal/lock"
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/record"
 )
 
 // ErrNotRunning means that nothing listens on the control socket.
@@ -23,7 +23,7 @@ type Client struct {
 	Sign lock.Signer
 	// OnFollowing is called once Follow will miss no record, and OnRecord for each record.
 	OnFollowing func(Policy)
-	OnRecord    func(telemetry.Record) error
+	OnRecord    func(record.Record) error
 }
 
 // Call returns the last reply to a command.
@@ -56,7 +56,11 @@ func (c Client) Call(ctx context.Context, command Command) (Reply, error) {
 			reply.Policy.RuleNames = reply.Rules
 			c.OnFollowing(*reply.Policy)
 		case reply.Record != nil && c.OnRecord != nil:
-			if err := c.OnRecord(*reply.Record); err != nil {
+			var r record.Record
+			if err := r.UnmarshalJSON(reply.Record); err != nil {
+				return Reply{}, err
+			}
+			if err := c.OnRecord(r); err != nil {
 				return Reply{}, err
 			}
 		case reply.Challenge != "" && c.Sign != nil:

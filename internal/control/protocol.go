@@ -2,9 +2,10 @@
 package control
 
 import (
+	"encoding/json"
 	"time"
 
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
 )
 
 // Command is what a client asks for.
@@ -28,9 +29,9 @@ type request struct {
 // Reply is one message from the sensor. A command may get several, and the last has Done set.
 type Reply struct {
 	// Rules opens the answer to Follow, with Policy.
-	Rules     []string          `json:"rules,omitempty"`
-	Challenge string            `json:"challenge,omitempty"`
-	Record    *telemetry.Record `json:"record,omitempty"`
+	Rules     []string        `json:"rules,omitempty"`
+	Challenge string          `json:"challenge,omitempty"`
+	Record    json.RawMessage `json:"record,omitempty"`
 
 	Done   bool    `json:"done,omitempty"`
 	Error  string  `json:"error,omitempty"`
@@ -55,7 +56,7 @@ type Status struct {
 	Policy  Policy    `json:"policy,omitzero"`
 	// Unresolved says why, for each DNS name whose last lookup failed.
 	Unresolved map[string]string `json:"unresolved,omitempty"`
-	Telemetry  *telemetry.Status `json:"telemetry,omitempty"`
+	Telemetry  *status.Figures   `json:"telemetry,omitempty"`
 }
 
 // Policy describes the policy in force.

@@ -10,6 +10,7 @@ import (
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/names"
+	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/telemetry"
 )
@@ -93,6 +94,7 @@ func (d *daemon) compileAndApply(load *telemetry.Load, next *loadedPolicy, onHos
 	if d.stopping {
 		return errStopping
 	}
+	defer d.shrinkLater()
 	var compiled *policy.Compiled
 	if err := load.Step("compile", func() (err error) { compiled, err = compile(); return err }); err != nil {
 		return err
@@ -119,6 +121,14 @@ func (d *daemon) compileAndApply(load *telemetry.Load, next *loadedPolicy, onHos
 		summary.Warnings = d.logNewWarnings(summary.Warnings, compiled.Warnings())
 	})
 	return nil
+}
+
+func (d *daemon) shrinkLater() {
+	const quiet = 5 * time.Second
+	if d.shrink != nil {
+		d.shrink.Stop()
+	}
+	d.shrink = time.AfterFunc(quiet, resident.Shrink)
 }
 
 func (d *daemon) logNewWarnings(known []string, warnings []policy.Problem) (all []string) {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -35,7 +36,9 @@ func (d *daemon) status() *control.Status {
 	verifyErr := d.verify()
 	status.Enforcing = verifyErr == nil
 	figures, figuresErr := d.telemetry.Status()
-	status.Telemetry = &figures
+	if figuresErr == nil {
+		figuresErr = json.Unmarshal(figures, &status.Telemetry)
+	}
 	if err := errors.Join(verifyErr, figuresErr); err != nil {
 		status.Problem = err.Error()
 	}
@@ -53,7 +56,7 @@ func (d *daemon) sendRecords(ctx context.Context, conn *control.Conn) error {
 		return err
 	}
 	for record := range records {
-		if err := conn.Send(control.Reply{Record: &record}); err != nil {
+		if err := conn.Send(control.Reply{Record: record}); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/periodic"
 	"github.com/lintel/lintel/telemetry"
 )
 
@@ -23,12 +24,12 @@ const (
 
 // follow starts the loops that notice change. Each has its own goroutine, so that a hung one holds up no other.
 func (d *daemon) follow(ctx context.Context) {
-	go every(ctx, canaryInterval, func() { _ = d.verify() })
+	go periodic.Every(ctx, canaryInterval, func() { _ = d.verify() })
 	go d.followHost(ctx)
 	var failing map[string]string
-	go every(ctx, namesInterval, func() { failing = d.refreshNames(ctx, failing) })
+	go periodic.Every(ctx, namesInterval, func() { failing = d.refreshNames(ctx, failing) })
 	if d.watcher != nil {
-		go every(ctx, policyInterval, func() { d.pollPolicy(ctx) })
+		go periodic.Every(ctx, policyInterval, func() { d.pollPolicy(ctx) })
 	}
 	go func() {
 		for {
@@ -40,17 +41,6 @@ func (d *daemon) follow(ctx context.Context) {
 			}
 		}
 	}()
-}
-
-func every(ctx context.Context, interval time.Duration, do func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-			do()
-		}
-	}
 }
 
 // verify proves that the kernel still enforces, and tells everyone who reports on that.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/names"
+	"github.com/lintel/lintel/internal/otlp"
 	"github.com/lintel/lintel/internal/policyfile"
 	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/sensor"
@@ -13,7 +14,7 @@ import (
 
 // start does all that can fail before it applies the policy, which is the one step that changes enforcement.
 func (d *daemon) start(ctx context.Context) error {
-	if err := telemetry.CheckEnvironment(); err != nil {
+	if err := otlp.CheckEnvironment(); err != nil {
 		return err
 	}
 	earlier, noteErr := readNote(d.Settings)
@@ -41,7 +42,7 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := load.Step("open", func() error { return d.open(ctx) }); err != nil {
 		return err
 	}
-	_ = resident.DropCleanPages() // only saves memory: loading the programs comes next, and is the peak
+	resident.Shrink() // loading the programs comes next, and is the peak
 	if d.Containers != nil {
 		if err := d.Containers.Start(ctx, d.setContainers); err != nil {
 			return err
@@ -55,7 +56,7 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := d.apply(load, next); err != nil {
 		return err
 	}
-	_ = resident.DropCleanPages() // likewise: the loader has done its work
+	resident.Shrink()
 	d.telemetry.Started(load, next.Digest)
 	if earlier.Lock != nil {
 		d.compareWithDisk()

@@ -10,8 +10,9 @@ import (
 
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/golden"
+	"github.com/lintel/lintel/internal/record"
+	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/policy"
-	"github.com/lintel/lintel/telemetry"
 )
 
 func TestMain(m *testing.M) {
@@ -19,10 +20,10 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func latency(counts ...uint64) (l telemetry.Latency) {
+func latency(counts ...uint64) (l status.Latency) {
 	for i, count := range counts {
 		l.Samples += count
-		l.Buckets = append(l.Buckets, telemetry.Bucket{UpTo: 16 << (2 * i), Count: count})
+		l.Buckets = append(l.Buckets, status.Bucket{UpTo: 16 << (2 * i), Count: count})
 	}
 	l.Buckets[len(counts)-1].UpTo = 0
 	l.Mean, l.P50, l.P90, l.P99 = 45, 40, 1234, 1234567
@@ -36,13 +37,13 @@ func TestStatus(t *testing.T) {
 		Running: true, Enforcing: true, Persist: true, Version: "v1", PID: 7, Started: time.Now().Add(time.Hour),
 		Policy:     control.Policy{Source: "/p\x1b", Digest: "sha256:ab", Loaded: noon, Rules: 1, Programs: 2, Stale: "one\ntwo", Warnings: []string{"w"}},
 		Unresolved: map[string]string{"a.test": "no answer"},
-		Telemetry: &telemetry.Status{
+		Telemetry: &status.Figures{
 			Since: noon, Hooks: []string{"file_open"},
-			Cache: telemetry.CacheStatus{Hits: 1234567, Misses: 89, HitRatio: 0.9999, Limit: 1024},
+			Cache: status.Cache{Hits: 1234567, Misses: 89, HitRatio: 0.9999, Limit: 1024},
 			Warm:  latency(0, 9000, 1000, 1, 0), Cold: latency(0, 0, 5, 10, 1),
-			Violations: []telemetry.ViolationStatus{{Rule: "keys", Operation: policy.Read, Action: policy.Deny, Count: 1500}},
-			Books:      telemetry.Books{Violations: 1500, Exported: 1400, Lost: map[string]uint64{"ring_full": 100, "other": 0}},
-			Exporters:  []telemetry.ExporterStatus{{Signal: "logs", Destination: "127.0.0.1:4317", Error: "refused"}},
+			Violations: []status.Violation{{Rule: "keys", Operation: policy.Read, Action: policy.Deny, Count: 1500}},
+			Books:      status.Books{Violations: 1500, Exported: 1400, Lost: map[string]uint64{"ring_full": 100, "other": 0}},
+			Exporters:  []status.Exporter{{Signal: "logs", Destination: "127.0.0.1:4317", Error: "refused"}},
 		},
 	})
 	if err != nil {
@@ -64,7 +65,7 @@ func TestRecordsAreAlignedAndStayText(t *testing.T) {
 			violation + `3,"security_rule.name":"kms","lintel.action":"audit","lintel.operation":"connect","network.peer.address":"::1","network.peer.port":1,"process.pid":4321,"process.executable.path":"/x"}`,
 			`{"time":"2026-01-02T12:00:00Z","event":"lintel.event.loss","body":"5 records were lost"}`,
 		} {
-			var record telemetry.Record
+			var record record.Record
 			if err := record.UnmarshalJSON([]byte(line)); err != nil || printRecord(record) != nil {
 				t.Fatal(err)
 			}

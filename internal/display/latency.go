@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // latencyRows draws the two distributions side by side, over the buckets that either uses.
-func (p *page) latencyRows(warm, cold telemetry.Latency) []string {
+func (p *page) latencyRows(warm, cold status.Latency) []string {
 	if warm.Samples+cold.Samples == 0 || len(warm.Buckets) != len(cold.Buckets) {
 		return []string{"no samples yet"}
 	}
@@ -42,7 +42,7 @@ func (p *page) latencyRows(warm, cold telemetry.Latency) []string {
 	return rows
 }
 
-func summarize(name string, latency telemetry.Latency) string {
+func summarize(name string, latency status.Latency) string {
 	if latency.Samples == 0 {
 		return name + ": no samples yet"
 	}
@@ -51,7 +51,7 @@ func summarize(name string, latency telemetry.Latency) string {
 }
 
 // bar shows some buckets' share of the samples.
-func (p *page) bar(s style, latency telemetry.Latency, from, to int) string {
+func (p *page) bar(s style, latency status.Latency, from, to int) string {
 	var count uint64
 	for _, bucket := range latency.Buckets[from:to] {
 		count += bucket.Count

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/lintel/lintel/internal/escape"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
-	"github.com/lintel/lintel/telemetry"
 )
 
 // column pads to the widest value so far, up to a limit that keeps one long value from spoiling the rest.
@@ -23,21 +23,21 @@ func (c *column) pad(text string) string {
 }
 
 // Records returns a function that prints one record a line.
-func (o Output) Records(asJSON bool) func(telemetry.Record) error {
+func (o Output) Records(asJSON bool) func(record.Record) error {
 	rule, who := column{16, 32}, column{30, 56}
-	return func(record telemetry.Record) error {
+	return func(r record.Record) error {
 		if asJSON {
-			encoded, err := record.MarshalJSON()
+			encoded, err := r.MarshalJSON()
 			if err != nil {
 				return err
 			}
 			return o.write(string(encoded) + "\n")
 		}
-		clock := o.paint(faint, record.Time.Local().Format(time.TimeOnly))
-		event, ok := record.SensorEvent()
+		clock := o.paint(faint, r.Time.Local().Format(time.TimeOnly))
+		event, ok := r.SensorEvent()
 		if !ok || event.Kind == sensor.Withheld {
-			kind := record.Event[strings.LastIndex(record.Event, ".")+1:]
-			return o.write(fmt.Sprintf("%s  %s  %s\n", clock, o.paint(cyan, fmt.Sprintf("%-8s", line(kind))), line(record.Body)))
+			kind := r.Event[strings.LastIndex(r.Event, ".")+1:]
+			return o.write(fmt.Sprintf("%s  %s  %s\n", clock, o.paint(cyan, fmt.Sprintf("%-8s", line(kind))), line(r.Body)))
 		}
 		outcome, outcomeStyle := string(event.Action), red
 		if event.Kind == sensor.Access {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/control"
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
 )
 
 const (
@@ -109,7 +109,7 @@ func firstFew(rows []string) []string {
 	return append(rows[:mostListed:mostListed], fmt.Sprintf("and %s more, which --json lists", number(len(rows)-mostListed)))
 }
 
-func cacheRows(cache telemetry.CacheStatus) []string {
+func cacheRows(cache status.Cache) []string {
 	if cache.Limit == 0 {
 		return []string{"off"}
 	}
@@ -120,7 +120,7 @@ func cacheRows(cache telemetry.CacheStatus) []string {
 	}
 }
 
-func violationRows(figures *telemetry.Status) []string {
+func violationRows(figures *status.Figures) []string {
 	width := 0
 	for _, series := range figures.Violations[:min(len(figures.Violations), mostListed)] {
 		width = max(width, len(series.Rule))
@@ -133,7 +133,7 @@ func violationRows(figures *telemetry.Status) []string {
 	return append([]string{total}, firstFew(rows)...)
 }
 
-func (p *page) bookRows(figures *telemetry.Status) []string {
+func (p *page) bookRows(figures *status.Figures) []string {
 	books := figures.Books
 	lost := byReason(books.Lost)
 	if lost != none {
@@ -151,7 +151,7 @@ func (p *page) bookRows(figures *telemetry.Status) []string {
 	return append(rows, fmt.Sprintf("journal: %.1f of %.1f MiB", float64(figures.JournalUsage)/mebibyte, float64(figures.JournalLimit)/mebibyte))
 }
 
-func (p *page) exporterRows(exporters []telemetry.ExporterStatus) (rows []string) {
+func (p *page) exporterRows(exporters []status.Exporter) (rows []string) {
 	for _, exporter := range exporters {
 		health := p.paint(green, "ok")
 		if !exporter.Healthy {

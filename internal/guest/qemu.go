@@ -11,13 +11,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/toolcache"
+	"github.com/lintel/lintel/internal/transcript"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 type machine struct {
 	command *exec.Cmd
 	port    net.Conn
-	console transcript
+	console transcript.Buffer
 }
 
 func boot(ctx context.Context, kernel, disk string, options Options) (*machine, error) {
@@ -148,22 +148,4 @@ func findTool(name string) (string, error) {
 
 func progress(format string, arguments ...any) {
 	fmt.Fprintf(os.Stderr, "guest: "+format+"\n", arguments...)
-}
-
-// transcript is output that can be read while it is written.
-type transcript struct {
-	mutex sync.Mutex
-	text  strings.Builder
-}
-
-func (t *transcript) Write(data []byte) (int, error) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.text.Write(data)
-}
-
-func (t *transcript) String() string {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.text.String()
 }

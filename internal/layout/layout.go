@@ -54,15 +54,19 @@ type builder struct {
 
 // Build lays a plan out. Its result depends on nothing but its arguments.
 func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
+	// A guess, which spares a large policy most of the copying as its tables grow.
+	room := len(p.Marks)*5/4 + 64
 	b := &builder{
 		Tables: &Tables{
-			Nodes: make([]bpf.CNode, bpf.CFixedNodeNODE_FIXED_COUNT, len(p.Marks)+64),
+			TrieKeys: make([]bpf.CTrieKey, 0, room), TrieValues: make([]bpf.CMatch, 0, room),
+			PieceKeys: make([]bpf.CPieceKey, 0, room), PieceValues: make([]uint32, 0, room),
+			Nodes: make([]bpf.CNode, bpf.CFixedNodeNODE_FIXED_COUNT, room),
 			// The first indexes stand for the sets that need no bitmap.
 			Words:       make([]uint64, bpf.CSetSET_EVERYONE+1),
 			Executables: map[uint64]uint32{},
 		},
 		plan: p, numbers: numbers, lastLink: uint32(bpf.CLinkLINK_FIRST_FREE),
-		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieces: map[prefix]uint32{},
+		chunks: map[prefix]uint32{}, texts: make(map[prefix]bpf.CMatch, room), pieces: map[prefix]uint32{},
 		sets: map[string]uint32{}, ruleNodes: map[*plan.Rule]uint32{}, ruleFields: map[*plan.Rule]bpf.CNode{},
 	}
 	slots := uint32(1)

@@ -9,8 +9,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/lintel/lintel/internal/catalog"
+	"github.com/lintel/lintel/internal/record"
 	"github.com/lintel/lintel/sensor"
-	"github.com/lintel/lintel/telemetry"
 )
 
 const longestRecord = 4 << 20
@@ -66,17 +67,17 @@ func splitAtEitherLineEnd(data []byte, atEOF bool) (advance int, line []byte, er
 }
 
 func (l *Learner) readRecord(line []byte) bool {
-	var record telemetry.Record
+	var r record.Record
 	// A journal or a container runtime may have put a prefix before the object.
-	if start := bytes.IndexByte(line, '{'); start < 0 || record.UnmarshalJSON(line[start:]) != nil {
+	if start := bytes.IndexByte(line, '{'); start < 0 || r.UnmarshalJSON(line[start:]) != nil {
 		return false
 	}
-	if event, ok := record.SensorEvent(); ok {
+	if event, ok := r.SensorEvent(); ok {
 		if event.Kind != sensor.Withheld && ruleKinds[event.Operation] == "" && !builtIn.MatchString(event.Rule) {
 			return false
 		}
 		l.Observe(event)
-	} else if record.Event == telemetry.EventLoss {
+	} else if r.Event == catalog.EventLoss {
 		l.caveat("Some records were lost, so a program may be missing.")
 	}
 	return true

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -87,13 +88,7 @@ func audit(s *sensor.Sensor, text, hostRoot string) (*policy.Compiled, error) {
 
 func (l *Learner) noteOmissions(s *sensor.Sensor) error {
 	stats, err := s.Stats()
-	var omitted uint64
-	for _, counts := range []map[string]uint64{stats.Suppressed, stats.Lost} {
-		for _, count := range counts {
-			omitted += count
-		}
-	}
-	if omitted > 0 {
+	if omitted := status.Total(stats.Suppressed) + status.Total(stats.Lost); omitted > 0 {
 		l.caveat(fmt.Sprintf("%d uses came too fast to be looked at, so a right that was used only then is missing.", omitted))
 	}
 	return err

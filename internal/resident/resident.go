@@ -4,14 +4,32 @@ package resident
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// DropCleanPages unmaps the pages of the executable that have been read so far. Most were touched
+// KeepSmall sets the process up for a long life. It bounds garbage by a share of the live heap: under a fixed
+// limit, a policy that outgrew it would keep the collector running for ever.
+func KeepSmall() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	// Huge pages would fill in again the holes that the collector has given back.
+	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
+	Shrink()
+}
+
+// Shrink gives back what finished work has left behind.
+func Shrink() {
+	debug.FreeOSMemory()
+	_ = dropCleanPages() // it only saves memory
+}
+
+// dropCleanPages unmaps the pages of the executable that have been read so far. Most were touched
 // once, while packages initialised; any that is needed again comes back from the page cache.
-func DropCleanPages() error {
+func dropCleanPages() error {
 	smaps, err := os.ReadFile("/proc/self/smaps")
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func TestDropsWhatTheFileHasAndKeepsWhatItLacks(t *testing.T) {
 
 	before, err := self.ProcSMapsRollup()
 	check(err)
-	check(DropCleanPages())
+	check(dropCleanPages())
 	after, err := self.ProcSMapsRollup()
 	check(err)
 	if after.Rss+size/2 > before.Rss {

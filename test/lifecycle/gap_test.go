@@ -15,8 +15,9 @@ import (
 
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/guest"
+	"github.com/lintel/lintel/internal/record"
+	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/sensor"
-	"github.com/lintel/lintel/telemetry"
 	"github.com/lintel/lintel/test/internal/rig"
 )
 
@@ -174,7 +175,7 @@ func reloadMany(t *testing.T, count int) {
 // checkBooks wants each refusal counted once by the kernel, and in one record or suppressed, across all the runs.
 func checkBooks(t *testing.T, runs []*rig.Process, refusals uint64) {
 	t.Helper()
-	var books telemetry.Books
+	var books status.Books
 	rig.Eventually(t, "all is delivered", func() bool {
 		books = rig.Status(t).Telemetry.Books
 		return books.Queued+books.InKernel == 0
@@ -182,21 +183,16 @@ func checkBooks(t *testing.T, runs []*rig.Process, refusals uint64) {
 	counts := map[string]uint64{}
 	for _, run := range runs {
 		for line := range strings.Lines(run.Stdout()) {
-			var record telemetry.Record
-			if err := record.UnmarshalJSON([]byte(line)); err != nil {
+			var r record.Record
+			if err := r.UnmarshalJSON([]byte(line)); err != nil {
 				t.Fatal(err)
 			}
-			if event, ok := record.SensorEvent(); ok && event.Kind == sensor.Violation {
+			if event, ok := r.SensorEvent(); ok && event.Kind == sensor.Violation {
 				counts[event.ID] = event.Count
 			}
 		}
 	}
-	var accounted uint64
-	for _, part := range []map[string]uint64{counts, books.Suppressed, books.Lost} {
-		for _, count := range part {
-			accounted += count
-		}
-	}
+	accounted := status.Total(counts) + status.Total(books.Suppressed) + status.Total(books.Lost)
 	if books.Violations != refusals || accounted != refusals {
 		t.Errorf("%d refusals, but %d are accounted for, and the books say %+v", refusals, accounted, books)
 	}

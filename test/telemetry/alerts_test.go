@@ -13,10 +13,11 @@ import (
 
 	"github.com/lintel/lintel/internal/backend"
 	"github.com/lintel/lintel/internal/dashboards"
+	"github.com/lintel/lintel/internal/transcript"
 )
 
 func TestARefusedOpenPagesAndEveryPanelHasNumbers(t *testing.T) {
-	var pages lockedText
+	var pages transcript.Buffer
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		var message struct {
 			Alerts []struct{ Labels map[string]string }

@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/escape"
 	"github.com/lintel/lintel/internal/guest"
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
 )
 
 // size is how large a run is. The benchmarks, and the tests under SOAK, use the full size.
@@ -48,7 +49,7 @@ func (r *rig) refuseEach(first, end int) {
 func (r *rig) wantEachKey(got backend.Received, files int) {
 	r.Helper()
 	paths := map[string]bool{}
-	for _, log := range got.Events(telemetry.EventViolation) {
+	for _, log := range got.Events(catalog.EventViolation) {
 		paths[log.Attributes["file.path"]] = true
 	}
 	must(r, equal("distinct paths", len(paths), files))
@@ -88,13 +89,13 @@ func floodWhileStopped(r *rig, size size) {
 	must(r, r.sensor.Signal(syscall.SIGCONT))
 
 	books, got := r.balance(uint64(4000*size.floods + 1))
-	records := got.Events(telemetry.EventViolation)
+	records := got.Events(catalog.EventViolation)
 	isLatecomer := func(l backend.Log) bool {
 		return !strings.HasSuffix(l.Attributes["process.executable.path"], "/opener")
 	}
 	must(r, equal("the first violation after the flood arrived", slices.ContainsFunc(records, isLatecomer), true),
 		equal("identical attempts were folded", uint64(len(records)) < books.Exported, true))
-	r.Logf("%d exported in %d records, %d suppressed, %d lost", books.Exported, len(records), total(books.Suppressed), total(books.Lost))
+	r.Logf("%d exported in %d records, %d suppressed, %d lost", books.Exported, len(records), status.Total(books.Suppressed), status.Total(books.Lost))
 	r.stop()
 }
 
@@ -114,7 +115,7 @@ func outageWithRestart(r *rig, size size) {
 	r.refuseEach(size.files/2, size.files/2+perProcess) // These wait in the kernel.
 	r.start("LINTEL_PERSIST=true")
 	r.refuseEach(size.files/2+perProcess, size.files)
-	r.awaitBooks(func(b telemetry.Books) error { return equal("queued", b.Queued, uint64(size.files)) })
+	r.awaitBooks(func(b status.Books) error { return equal("queued", b.Queued, uint64(size.files)) })
 	time.Sleep(time.Until(ends))
 
 	must(r, r.collector.Start(r.Context()))
@@ -131,7 +132,7 @@ func hungCollector(r *rig, size size) {
 	ends := time.Now().Add(size.outage)
 	r.refuseEach(0, size.files)
 	r.run("lintel reload; /opt/signer/cat /srv/keys/release.pem")
-	r.awaitBooks(func(b telemetry.Books) error { return equal("queued", b.Queued, uint64(size.files)) })
+	r.awaitBooks(func(b status.Books) error { return equal("queued", b.Queued, uint64(size.files)) })
 	r.noteIdleCPU(func() { time.Sleep(time.Until(ends)) })
 
 	must(r, r.collector.Signal(syscall.SIGCONT))
@@ -148,7 +149,7 @@ func fullDiskAndUnreadOutput(r *rig, size size) {
 	r.startWith("exec lintel run 3<>/run/unread >&3 2>&3", env...)
 	r.run("! dd if=/dev/zero of=/run/small/filler bs=4k")
 	r.refuseEach(0, violations)
-	r.awaitBooks(func(b telemetry.Books) error { return equal("exported and queued", b.Exported+b.Queued, violations) })
+	r.awaitBooks(func(b status.Books) error { return equal("exported and queued", b.Exported+b.Queued, violations) })
 	r.run("lintel reload")
 	must(r, equal("/metrics is current", strings.Contains(r.scrape(), "\nlintel_policy_reloads_total 1\n"), true))
 	r.stop()
@@ -156,12 +157,12 @@ func fullDiskAndUnreadOutput(r *rig, size size) {
 	// With no room on the disk the records were in memory, so the next run must own up to their loss.
 	r.run("rm /run/small/filler")
 	r.start(env...)
-	books := r.awaitBooks(func(b telemetry.Books) error {
+	books := r.awaitBooks(func(b status.Books) error {
 		return equal("exported and lost", b.Exported+b.Lost["disk_full"], violations)
 	})
 	must(r, equal("something was lost", books.Lost["disk_full"] > 0, true))
 	r.awaitReceived(func(got backend.Received) error {
-		return equal("reported as lost", got.Count(telemetry.EventLoss), books.Lost["disk_full"])
+		return equal("reported as lost", got.Count(catalog.EventLoss), books.Lost["disk_full"])
 	})
 }
 
@@ -179,7 +180,7 @@ func namesAndTraces(r *rig, _ size) {
 	r.run("lintel reload")
 
 	_, got := r.balance(1)
-	record := got.Events(telemetry.EventViolation)[0]
+	record := got.Events(catalog.EventViolation)[0]
 	raw, err := escape.Parse(record.Attributes["file.path"])
 	must(r, err, equal("file.path", raw, path), equal("the body is text", strings.ContainsAny(record.Body.StringValue, "\n\x1b"), false),
 		equal("the record's trace", record.TraceID, traceID))
@@ -188,7 +189,7 @@ func namesAndTraces(r *rig, _ size) {
 		for _, span := range got.Spans {
 			children[span.ParentSpanID] = append(children[span.ParentSpanID], span.Name)
 		}
-		reloads := got.Events(telemetry.EventReload)
+		reloads := got.Events(catalog.EventReload)
 		if len(reloads) == 0 {
 			return errors.New("no reload record")
 		}

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/lintel/lintel/internal/backend"
+	"github.com/lintel/lintel/internal/catalog"
 	"github.com/lintel/lintel/internal/demo/scene"
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
+	"github.com/lintel/lintel/internal/transcript"
 )
 
 // rig is one test's use of a guest: a fresh Collector, state directory and kernel state.
@@ -23,7 +24,7 @@ type rig struct {
 	collector *backend.Collector
 	env       []string
 	sensor    scene.Sensor
-	log       lockedText
+	log       transcript.Buffer
 	peakKiB   int
 }
 
@@ -103,7 +104,7 @@ func (r *rig) awaitReceived(check func(backend.Received) error) (received backen
 	return received
 }
 
-func (r *rig) awaitBooks(check func(telemetry.Books) error) (books telemetry.Books) {
+func (r *rig) awaitBooks(check func(status.Books) error) (books status.Books) {
 	r.Helper()
 	r.await(func() error {
 		status, err := r.scene.Status(r.Context())
@@ -114,15 +115,15 @@ func (r *rig) awaitBooks(check func(telemetry.Books) error) (books telemetry.Boo
 }
 
 // balance waits until the Collector's own output accounts for every one of the kernel's violations.
-func (r *rig) balance(violations uint64) (telemetry.Books, backend.Received) {
+func (r *rig) balance(violations uint64) (status.Books, backend.Received) {
 	r.Helper()
-	books := r.awaitBooks(func(b telemetry.Books) error {
+	books := r.awaitBooks(func(b status.Books) error {
 		return errors.Join(equal("violations", b.Violations, violations), equal("queued", b.Queued, 0),
-			equal("exported, suppressed and lost", b.Exported+total(b.Suppressed)+total(b.Lost), violations))
+			equal("exported, suppressed and lost", b.Exported+status.Total(b.Suppressed)+status.Total(b.Lost), violations))
 	})
 	return books, r.awaitReceived(func(got backend.Received) error {
-		return errors.Join(equal("delivered", got.Count(telemetry.EventViolation), books.Exported),
-			equal("reported as lost", got.Count(telemetry.EventLoss), total(books.Lost)),
+		return errors.Join(equal("delivered", got.Count(catalog.EventViolation), books.Exported),
+			equal("reported as lost", got.Count(catalog.EventLoss), status.Total(books.Lost)),
 			equal("lintel.events.exported", uint64(got.Latest("lintel.events.exported").AsInt), books.Exported))
 	})
 }
@@ -132,30 +133,6 @@ func (r *rig) scrape() string {
 	text, err := backend.Get(r.Context(), "http://"+r.scene.Listen+"/metrics")
 	must(r, err)
 	return text
-}
-
-func total(counts map[string]uint64) (sum uint64) {
-	for _, count := range counts {
-		sum += count
-	}
-	return sum
-}
-
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedText) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func equal[T comparable](what string, got, want T) error {

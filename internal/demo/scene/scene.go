@@ -12,7 +12,7 @@ import (
 
 	"github.com/lintel/lintel/internal/backend"
 	"github.com/lintel/lintel/internal/guest"
-	"github.com/lintel/lintel/telemetry"
+	"github.com/lintel/lintel/internal/status"
 )
 
 // Policy is the scene's policy.
@@ -119,8 +119,8 @@ func (s Sensor) Stop() error {
 }
 
 // Status returns the telemetry part of "lintel status".
-func (s *Scene) Status(ctx context.Context) (telemetry.Status, error) {
-	var status struct{ Telemetry telemetry.Status }
+func (s *Scene) Status(ctx context.Context) (status.Figures, error) {
+	var status struct{ Telemetry status.Figures }
 	output, err := s.Run(ctx, "lintel status --json")
 	if err == nil {
 		err = json.Unmarshal([]byte(output), &status)

@@ -1,4 +1,5 @@
-package telemetry
+// Package record is the log record: how an event becomes one, its JSON form, and the way back.
+package record
 
 import (
 	"bytes"
@@ -13,36 +14,25 @@ import (
 	"github.com/lintel/lintel/internal/catalog"
 )
 
-// The values of Record.Event.
+// The severities.
 const (
-	EventViolation = catalog.EventViolation
-	EventAccess    = catalog.EventAccess
-	EventWithheld  = catalog.EventWithheld
-	EventReload    = catalog.EventReload
-	EventLoss      = catalog.EventLoss
-	EventStart     = catalog.EventStart
-	EventStop      = catalog.EventStop
-)
-
-const (
-	severityInfo  = "INFO"
-	severityWarn  = "WARN"
-	severityError = "ERROR"
+	Info  = "INFO"
+	Warn  = "WARN"
+	Error = "ERROR"
 )
 
 // Record is one log record. Its JSON form is one flat object, with the attributes' names as keys.
 // In the records that this package makes, every string is escaped to printable text on one line.
 type Record struct {
-	Time  time.Time
-	Event string
-	// Severity is INFO, WARN or ERROR.
+	Time       time.Time
+	Event      string
 	Severity   string
 	Body       string
 	Attributes []attribute.KeyValue
 
-	span trace.SpanContextConfig
-	// parent is set when span is the record's own, to be exported beside it.
-	parent trace.SpanID
+	Span trace.SpanContextConfig
+	// Parent is set when Span is the record's own, to be exported beside it.
+	Parent trace.SpanID
 }
 
 // MarshalJSON returns the flat form.
@@ -70,13 +60,13 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	for _, a := range r.Attributes {
 		field(string(a.Key), a.Value.AsInterface())
 	}
-	if r.span.TraceID.IsValid() {
-		field("trace_id", r.span.TraceID.String())
-		field("span_id", r.span.SpanID.String())
-		field("trace_flags", r.span.TraceFlags.String())
+	if r.Span.TraceID.IsValid() {
+		field("trace_id", r.Span.TraceID.String())
+		field("span_id", r.Span.SpanID.String())
+		field("trace_flags", r.Span.TraceFlags.String())
 	}
-	if r.parent.IsValid() {
-		field("parent_span_id", r.parent.String())
+	if r.Parent.IsValid() {
+		field("parent_span_id", r.Parent.String())
 	}
 	line.Bytes()[line.Len()-1] = '}'
 	return line.Bytes(), failed
@@ -122,13 +112,13 @@ func (r *Record) set(key string, value any) (err error) {
 	case "body":
 		r.Body = text
 	case "trace_id":
-		r.span.TraceID, err = trace.TraceIDFromHex(text)
+		r.Span.TraceID, err = trace.TraceIDFromHex(text)
 	case "span_id":
-		r.span.SpanID, err = trace.SpanIDFromHex(text)
+		r.Span.SpanID, err = trace.SpanIDFromHex(text)
 	case "trace_flags":
-		_, err = fmt.Sscanf(text, "%02x", (*byte)(&r.span.TraceFlags))
+		_, err = fmt.Sscanf(text, "%02x", (*byte)(&r.Span.TraceFlags))
 	case "parent_span_id":
-		r.parent, err = trace.SpanIDFromHex(text)
+		r.Parent, err = trace.SpanIDFromHex(text)
 	default:
 		if converted, ok := attributeValue(value); ok {
 			r.Attributes = append(r.Attributes, attribute.KeyValue{Key: attribute.Key(key), Value: converted})
@@ -157,6 +147,14 @@ func attributeValue(decoded any) (attribute.Value, bool) {
 		return attribute.StringSliceValue(items), true
 	}
 	return attribute.Value{}, false
+}
+
+// Violations returns how many violations the record stands for.
+func (r Record) Violations() uint64 {
+	if r.Event != catalog.EventViolation {
+		return 0
+	}
+	return uint64(r.number(catalog.Count))
 }
 
 func (r Record) value(a catalog.Attribute) attribute.Value {

@@ -1,4 +1,4 @@
-package telemetry
+package record
 
 import (
 	"cmp"
@@ -13,9 +13,9 @@ import (
 )
 
 var eventNames = map[sensor.Kind]string{
-	sensor.Violation: EventViolation,
-	sensor.Access:    EventAccess,
-	sensor.Withheld:  EventWithheld,
+	sensor.Violation: catalog.EventViolation,
+	sensor.Access:    catalog.EventAccess,
+	sensor.Withheld:  catalog.EventWithheld,
 }
 
 // A textField ties an attribute to a string of an event, for conversion both ways.
@@ -51,7 +51,8 @@ func textFields(e *sensor.Event, inPod bool) []textField {
 	}
 }
 
-func recordOf(e sensor.Event) Record {
+// Of returns the record of an event.
+func Of(e sensor.Event) Record {
 	r := Record{
 		Time:       e.Time,
 		Event:      cmp.Or(eventNames[e.Kind], "lintel."+string(e.Kind)),
@@ -85,11 +86,11 @@ func recordOf(e sensor.Event) Record {
 func severityOf(e sensor.Event) string {
 	switch {
 	case e.Kind == sensor.Access:
-		return severityInfo
+		return Info
 	case e.Kind == sensor.Violation && e.Action != policy.Audit:
-		return severityError
+		return Error
 	}
-	return severityWarn
+	return Warn
 }
 
 // SensorEvent returns the event that the record was made from, with its strings raw again and without

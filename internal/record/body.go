@@ -1,4 +1,4 @@
-package telemetry
+package record
 
 import (
 	"cmp"
@@ -54,11 +54,11 @@ func actor(p sensor.Process) string {
 	case w.ID != "":
 		where = ", container " + cmp.Or(w.Name, w.ID[:min(len(w.ID), shortID)])
 	}
-	return fmt.Sprintf("%s (pid %d, uid %d%s)", cmp.Or(shorten(p.Executable), "a process"), p.PID, p.UID, where)
+	return fmt.Sprintf("%s (pid %d, uid %d%s)", cmp.Or(Shorten(p.Executable), "a process"), p.PID, p.UID, where)
 }
 
 func deed(e sensor.Event) string {
-	target := shorten(e.Path)
+	target := Shorten(e.Path)
 	switch {
 	case e.Peer.IsValid():
 		target = e.Peer.String()
@@ -74,8 +74,8 @@ func deed(e sensor.Event) string {
 	return verb + " " + target
 }
 
-// shorten keeps the line readable. The attributes hold the whole path.
-func shorten(path string) string {
+// Shorten keeps a body readable. The attributes hold the whole path.
+func Shorten(path string) string {
 	const end = 160
 	if len(path) <= 2*end {
 		return path

@@ -1,0 +1,25 @@
+package otlp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/sdk/resource"
+)
+
+// Resource returns the attributes that the user has set.
+func Resource() (*resource.Resource, error) {
+	res, err := resource.New(context.Background(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	}
+	return res, nil
+}
+
+// CheckEnvironment reports the OTEL_* variables that cannot be used.
+func CheckEnvironment() error {
+	_, configErr := FromEnvironment()
+	_, resourceErr := Resource()
+	return errors.Join(configErr, resourceErr)
+}
