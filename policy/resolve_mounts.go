@@ -15,17 +15,22 @@ type mountTable struct {
 	byPoint  map[string][]int
 	byDevice map[Device][]int
 	// points is sorted, so that the mount points beneath a path are next to each other.
-	points  []string
-	hasFUSE bool
+	points []string
+	// onTheWay holds the mount points and the directories above them.
+	onTheWay map[string]bool
+	hasFUSE  bool
 }
 
 func newMountTable(mounts []Mount) *mountTable {
-	t := &mountTable{mounts: mounts, byPoint: map[string][]int{}, byDevice: map[Device][]int{}}
+	t := &mountTable{mounts: mounts, byPoint: map[string][]int{}, byDevice: map[Device][]int{}, onTheWay: map[string]bool{}}
 	for i, mount := range mounts {
 		if t.byPoint[mount.Point] == nil {
 			t.points = append(t.points, mount.Point)
 		}
 		t.byPoint[mount.Point] = append(t.byPoint[mount.Point], i)
+		for dir := mount.Point; !t.onTheWay[dir]; dir = path.Dir(dir) {
+			t.onTheWay[dir] = true
+		}
 		t.hasFUSE = t.hasFUSE || isFUSE(mount.Type)
 		t.byDevice[mount.Device] = append(t.byDevice[mount.Device], i)
 	}
@@ -38,6 +43,9 @@ func (t *mountTable) along(real string) []int {
 	found := slices.Clone(t.byPoint["/"])
 	for end := 2; end <= len(real); end++ {
 		if end == len(real) || real[end] == '/' {
+			if !t.onTheWay[real[:end]] {
+				break
+			}
 			found = append(found, t.byPoint[real[:end]]...)
 		}
 	}

@@ -54,7 +54,7 @@ func TestAManifestOfFormat1OpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	fresh, _ := binary.Append(nil, binary.NativeEndian, pages)
-	stored, err := os.ReadFile("testdata/manifest-1.gob.gz")
+	stored, err := os.ReadFile("testdata/manifest-1.gob")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,7 +2,6 @@ package sensor
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -128,15 +127,12 @@ func (m *manifest) numberPrograms(programs []*plan.Program, before *manifest) []
 
 func (m *manifest) encode() ([]manifestPage, error) {
 	var packed bytes.Buffer
-	compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-	if err := errors.Join(gob.NewEncoder(compressor).Encode(m), compressor.Close()); err != nil {
+	if err := gob.NewEncoder(&packed).Encode(m); err != nil {
 		return nil, fmt.Errorf("encode the manifest: %w", err)
 	}
-	var pages []manifestPage
-	for packed.Len() > 0 {
-		var page manifestPage
-		copy(page[:], packed.Next(len(page)))
-		pages = append(pages, page)
+	pages := make([]manifestPage, packed.Len()/len(manifestPage{})+1)
+	for i := range pages {
+		copy(pages[i][:], packed.Next(len(pages[i])))
 	}
 	return pages, nil
 }
@@ -192,11 +188,6 @@ func readManifestSlot(dir string, slot uint32) (*manifest, error) {
 
 // decodeManifest ignores the padding of the last page.
 func decodeManifest(packed *bytes.Buffer) (*manifest, error) {
-	decompressor, err := gzip.NewReader(packed)
-	if err != nil {
-		return nil, err
-	}
-	decompressor.Multistream(false)
 	m := &manifest{}
-	return m, gob.NewDecoder(decompressor).Decode(m)
+	return m, gob.NewDecoder(packed).Decode(m)
 }

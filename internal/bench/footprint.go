@@ -97,7 +97,7 @@ func reload(r *report, policy string, pid int) error {
 	took := time.Since(start)
 	r.row("reload of 10,000 paths", took.Round(time.Millisecond), r.target("reload", took < time.Second, "1s"))
 	peak, peakErr := memory(pid, "VmHWM")
-	r.row("peak resident in that reload", fmt.Sprintf("%.1f MiB", peak))
+	r.row("peak resident in that reload", fmt.Sprintf("%.1f MiB", peak), "")
 	return errors.Join(err, peakErr)
 }
 
@@ -107,7 +107,7 @@ func recordRate(r *report) error {
 			return shell(fmt.Sprintf("[ $(grep -c lintel.policy.violation %s) = %d ]", recordsFile, offenders*offences))
 		}))
 	})
-	r.row("records a second, journal and stdout", offenders*offences*float64(time.Second)/spent)
+	r.row("records a second, journal and stdout", offenders*offences*float64(time.Second)/spent, "")
 	return err
 }
 

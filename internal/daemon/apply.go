@@ -79,6 +79,7 @@ func (d *daemon) apply(load *telemetry.Load, next *loadedPolicy) error {
 
 // recompile fits the policy in force to a host that has changed. The caller holds d.changing.
 func (d *daemon) recompile(cause string) error {
+	defer resident.Burst()()
 	load, onHost := telemetry.NewLoad(cause), d.hostFor(d.inForce)
 	err := d.compileAndApply(load, d.inForce, onHost, func() (*policy.Compiled, error) { return d.sensor.Recompile(onHost) })
 	if err != nil && !d.stopping && err.Error() != d.summary.Load().Lagging {
@@ -94,7 +95,6 @@ func (d *daemon) compileAndApply(load *telemetry.Load, next *loadedPolicy, onHos
 	if d.stopping {
 		return errStopping
 	}
-	defer d.shrinkLater()
 	var compiled *policy.Compiled
 	if err := load.Step("compile", func() (err error) { compiled, err = compile(); return err }); err != nil {
 		return err
@@ -121,14 +121,6 @@ func (d *daemon) compileAndApply(load *telemetry.Load, next *loadedPolicy, onHos
 		summary.Warnings = d.logNewWarnings(summary.Warnings, compiled.Warnings())
 	})
 	return nil
-}
-
-func (d *daemon) shrinkLater() {
-	const quiet = 5 * time.Second
-	if d.shrink != nil {
-		d.shrink.Stop()
-	}
-	d.shrink = time.AfterFunc(quiet, resident.Shrink)
 }
 
 func (d *daemon) logNewWarnings(known []string, warnings []policy.Problem) (all []string) {

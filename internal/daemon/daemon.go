@@ -73,8 +73,6 @@ type daemon struct {
 	containers   []policy.Container
 	appliedNames map[string][]netip.Addr
 	stopping     bool
-	// shrink frees the garbage of a change, once no other has followed it for a while.
-	shrink *time.Timer
 
 	// summary is a copy of the above, so that status never waits for a reload.
 	summarizing sync.Mutex

@@ -9,12 +9,14 @@ import (
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/lock"
 	"github.com/lintel/lintel/internal/policyfile"
+	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/telemetry"
 )
 
 // reload reads the policy again and puts it in force, with a record either way. sign is used only under lock.
 func (d *daemon) reload(ctx context.Context, cause string, sign lock.Signer) error {
+	defer resident.Burst()()
 	load := telemetry.NewLoad(cause)
 	if d.lockKey == nil {
 		// Reading in turn keeps an older file from being applied after a newer one.
@@ -88,6 +90,7 @@ func (d *daemon) pollPolicy(ctx context.Context) {
 		d.setStale("it is still open for writing")
 		return
 	}
+	defer resident.Burst()()
 	if !d.Settings.Watch || d.lockKey != nil {
 		d.compareWithDisk()
 		return

@@ -2,9 +2,8 @@
 package layout
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"unsafe"
@@ -88,17 +87,20 @@ func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
 	return b.Tables, nil
 }
 
-// Digest is equal for tables that are equal.
+// seed is secret, so nobody can name files such that two sets of tables collide.
+var seed = maphash.MakeSeed()
+
+// Digest is equal for tables that are equal, within one process.
 func (t *Tables) Digest() string {
-	hash := sha256.New()
+	var hash maphash.Hash
+	hash.SetSeed(seed)
 	for _, table := range [][]byte{
 		bytesOf(t.TrieKeys), bytesOf(t.TrieValues), bytesOf(t.ChunkKeys), bytesOf(t.ChunkValues), bytesOf(t.PieceKeys),
 		bytesOf(t.PieceValues), bytesOf(t.Nodes), bytesOf(t.Programs), bytesOf(t.Words),
 	} {
-		hash.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(table))))
-		hash.Write(table)
+		maphash.WriteComparable(&hash, maphash.Bytes(seed, table))
 	}
-	return fmt.Sprintf("%x", hash.Sum(nil))
+	return fmt.Sprintf("%x", hash.Sum64())
 }
 
 func bytesOf[T any](table []T) []byte {
