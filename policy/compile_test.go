@@ -257,3 +257,32 @@ func TestWhatCannotBeCompiledIsNamed(t *testing.T) {
 		wantSaid(t, err, part)
 	}
 }
+
+// lockedTree refuses what a sensor with no CAP_DAC_READ_SEARCH is refused.
+type lockedTree struct {
+	*tree
+	locked string
+}
+
+func (t lockedTree) Lstat(name string) (policy.FileInfo, error) {
+	if strings.HasPrefix(name, t.locked+"/") {
+		return policy.FileInfo{}, fs.ErrPermission
+	}
+	return t.tree.Lstat(name)
+}
+
+func (t lockedTree) ReadDir(dir string) ([]string, error) {
+	if dir == t.locked {
+		return nil, fs.ErrPermission
+	}
+	return t.tree.ReadDir(dir)
+}
+
+func TestAWildcardThatCannotBeFollowedIsReported(t *testing.T) {
+	files := newTree("/home/a/.ssh/id_1", "/home/b/.ssh/id_2")
+	for _, locked := range []string{"/home/b", "/home/b/.ssh"} {
+		c := compiled(t, policy.Host{Files: lockedTree{files, locked}}, "rules: {keys: {files: [/home/*/.ssh/id_*]}}")
+		wantRules(t, c, map[string]string{"/home/a/.ssh/id_1": "keys"})
+		wantSaid(t, policy.Problems(c.Warnings()), `"/home/b/.ssh" cannot be listed: permission denied`)
+	}
+}

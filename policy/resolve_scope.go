@@ -113,7 +113,9 @@ func (s *scope) find(p Path) []match {
 	if p.Position.Line == 0 || s.container != nil && s.before != nil {
 		return found
 	}
-	if len(found) == 0 {
+	if s.unlisted != nil {
+		s.warnf(p.Position, "", "%q may have more matches, since %v", p.Pattern, s.unlisted)
+	} else if len(found) == 0 {
 		s.warnf(p.Position, "", "%q matches nothing yet", p.Pattern)
 	}
 	for _, m := range found {

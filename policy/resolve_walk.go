@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -35,6 +36,8 @@ type walker struct {
 	follows func(rootOnly bool) bool
 	watch   *watch
 	seen    map[string]sighting
+	// unlisted is the first failure to list a directory in the latest resolve.
+	unlisted error
 }
 
 type sighting struct {
@@ -53,6 +56,7 @@ func (w *walker) lstat(real string) (FileInfo, error) {
 
 // resolve returns what a pattern stands for. What comes after its last wildcard need not exist.
 func (w *walker) resolve(pattern string, wildcards bool) (found []match) {
+	w.unlisted = nil
 	var descend func(at match, rest string)
 	descend = func(at match, rest string) {
 		for rest != "" {
@@ -86,20 +90,23 @@ func (w *walker) root() match {
 }
 
 func (w *walker) list(dir match, pattern string) []string {
-	if !dir.exists || !dir.info.Mode.IsDir() || w.isFUSE(dir.real) {
-		return nil
+	var names []string
+	err := dir.failure
+	if dir.exists && dir.info.Mode.IsDir() && !w.isFUSE(dir.real) {
+		names, err = matchingNames(w.files, dir.real, pattern)
+		w.watch.listing(dir.real, pattern, names)
 	}
-	names := matchingNames(w.files, dir.real, pattern)
-	w.watch.listing(dir.real, pattern, names)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && w.unlisted == nil {
+		w.unlisted = fmt.Errorf("%q cannot be listed: %w", dir.real, err)
+	}
 	return names
 }
 
-func matchingNames(files View, dir, pattern string) []string {
-	// A directory that cannot be listed has no new matches, and the old ones are remembered.
-	names, _ := files.ReadDir(dir)
+func matchingNames(files View, dir, pattern string) ([]string, error) {
+	names, err := files.ReadDir(dir)
 	names = slices.DeleteFunc(names, func(name string) bool { return !matchesWildcard(pattern, name) })
 	slices.Sort(names)
-	return names
+	return names, err
 }
 
 // isFUSE guards against a server that could lie about who owns a symlink, or never answer.

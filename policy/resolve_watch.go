@@ -78,7 +78,7 @@ func (d *watchedDir) changed() bool {
 		}
 	}
 	for pattern, names := range d.listings {
-		if !slices.Equal(matchingNames(d.files, d.path, pattern), names) {
+		if now, _ := matchingNames(d.files, d.path, pattern); !slices.Equal(now, names) {
 			return true
 		}
 	}

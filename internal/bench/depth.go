@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -16,10 +18,23 @@ var depthSeries = []struct {
 	{254, []int{1, 2, 4, 8, 16}},
 }
 
+func deepDirectory(nameLength, depth int) string {
+	return "/bench" + strings.Repeat("/"+strings.Repeat("d", nameLength), depth)
+}
+
+// deepPolicy has a rule at the bottom of each series, so that every chunk of every path must be followed.
+func deepPolicy() string {
+	text := smallPolicy
+	for i, series := range depthSeries {
+		text += fmt.Sprintf("  deep%d: {files: [%s/ruled]}\n", i, deepDirectory(series.nameLength, slices.Max(series.depths)))
+	}
+	return text
+}
+
 func depthWorkloads() (workloads []workload) {
 	for _, series := range depthSeries {
 		for _, depth := range series.depths {
-			path := "/bench" + strings.Repeat("/"+strings.Repeat("d", series.nameLength), depth) + "/deepfile"
+			path := deepDirectory(series.nameLength, depth) + "/deepfile"
 			workloads = append(workloads, workload{
 				name:  fmt.Sprintf("%d directories, %d bytes", depth+1, len(path)),
 				count: 16 * batches,
@@ -38,21 +53,23 @@ func depthWorkloads() (workloads []workload) {
 
 func benchDepth(r *report) error {
 	workloads := depthWorkloads()
-	results, err := measure(workloads, bare, lintelWithCache(smallPolicy, 0))
+	results, err := measure(workloads, bare, lintelWithCache(smallPolicy, 0), lintelWithCache(deepPolicy(), 0))
 	if err != nil {
 		return err
 	}
-	r.begin("Added to a cold open+close, by depth", "Lintel", "each directory", "target")
+	r.begin("Added to a cold open+close, by depth", "short rules", "each directory", "target", "a rule as long", "each directory", "target")
 	i := 0
 	for _, series := range depthSeries {
-		var first float64
+		var first [2]float64
 		for _, depth := range series.depths {
-			added := results[i][1].Typical - results[i][0].Typical
-			each := added / float64(depth)
-			if first == 0 {
-				first = each
+			var cells []any
+			for policy := range first {
+				added := results[i][1+policy].Typical - results[i][0].Typical
+				each := added / float64(depth)
+				first[policy] = cmp.Or(first[policy], each)
+				cells = append(cells, added, each, r.target(workloads[i].name, each <= 1.1*first[policy], "linear"))
 			}
-			r.row(workloads[i].name, added, each, r.target(workloads[i].name, each <= 1.1*first, "linear"))
+			r.row(workloads[i].name, cells...)
 			i++
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
-	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -45,7 +44,7 @@ func lintelWithCache(text string, entries int) enforcer {
 		if err != nil {
 			return nil, err
 		}
-		compiled, err := s.Compile(parsed, policy.Host{Files: host.New("/")}, policy.CompileOptions{})
+		compiled, err := s.Compile(parsed, policy.Host{Files: sensor.HostFiles("/")}, policy.CompileOptions{})
 		if err == nil {
 			err = s.Apply(compiled)
 		}

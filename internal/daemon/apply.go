@@ -10,7 +10,6 @@ import (
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/names"
-	"github.com/lintel/lintel/internal/resident"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/telemetry"
 )
@@ -79,7 +78,6 @@ func (d *daemon) apply(load *telemetry.Load, next *loadedPolicy) error {
 
 // recompile fits the policy in force to a host that has changed. The caller holds d.changing.
 func (d *daemon) recompile(cause string) error {
-	defer resident.Burst()()
 	load, onHost := telemetry.NewLoad(cause), d.hostFor(d.inForce)
 	err := d.compileAndApply(load, d.inForce, onHost, func() (*policy.Compiled, error) { return d.sensor.Recompile(onHost) })
 	if err != nil && !d.stopping && err.Error() != d.summary.Load().Lagging {

@@ -16,12 +16,12 @@ import (
 
 // reload reads the policy again and puts it in force, with a record either way. sign is used only under lock.
 func (d *daemon) reload(ctx context.Context, cause string, sign lock.Signer) error {
-	defer resident.Burst()()
 	load := telemetry.NewLoad(cause)
 	if d.lockKey == nil {
 		// Reading in turn keeps an older file from being applied after a newer one.
 		d.reloading.Lock()
 		defer d.reloading.Unlock()
+		defer resident.Burst()()
 	}
 	next, err := parse(load, d.readAgain)
 	if d.lockKey != nil {
@@ -90,11 +90,11 @@ func (d *daemon) pollPolicy(ctx context.Context) {
 		d.setStale("it is still open for writing")
 		return
 	}
-	defer resident.Burst()()
 	if !d.Settings.Watch || d.lockKey != nil {
 		d.compareWithDisk()
 		return
 	}
+	defer resident.Burst()()
 	load := telemetry.NewLoad("file")
 	next, err := parse(load, d.readAgain)
 	switch {

@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -48,7 +47,7 @@ func (b *builder) addFiles() error {
 	}
 	b.addWardens()
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
-		slices.SortFunc(entries[id], func(a, b entry) int { return cmp.Compare(a.text, b.text) })
+		slices.SortFunc(entries[id], func(a, b entry) int { return strings.Compare(a.text, b.text) })
 		b.addNumber(0, uint64(id), b.addTree(id, "", entries[id], cover{}))
 	}
 	if len(b.Nodes) > int(bpf.CLimitMAX_NODES) {

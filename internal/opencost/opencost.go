@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -125,7 +124,7 @@ func timeAll(dir string, paths [][]string, cacheEntries int) (timings []timing, 
 // protect puts a rule on the filesystem, without which the sensor would have nothing to look up.
 func protect(s *sensor.Sensor, path string) error {
 	rule := &policy.Rule{Name: "bench", Action: policy.Deny, Files: []policy.Path{{Pattern: path}}}
-	compiled, err := s.Compile(&policy.Policy{Rules: []*policy.Rule{rule}}, policy.Host{Files: host.New("/")}, policy.CompileOptions{})
+	compiled, err := s.Compile(&policy.Policy{Rules: []*policy.Rule{rule}}, policy.Host{Files: sensor.HostFiles("/")}, policy.CompileOptions{})
 	if err != nil {
 		return err
 	}

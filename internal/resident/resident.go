@@ -2,9 +2,9 @@
 package resident
 
 import (
+	"math"
 	"os"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,17 +14,13 @@ import (
 // would keep the collector running for ever.
 const (
 	usualPercent = 50
-	burstPercent = 500
+	burstPercent = 1000
 )
 
 // quiet is how long after the last burst its memory is given back.
 const quiet = time.Second
 
-var bursts struct {
-	sync.Mutex
-	running int
-	shrink  *time.Timer
-}
+var shrinkLater = time.AfterFunc(math.MaxInt64, Shrink)
 
 // KeepSmall sets the process up.
 func KeepSmall() {
@@ -34,30 +30,12 @@ func KeepSmall() {
 	Shrink()
 }
 
-// Burst trades memory for time, for a short piece of work that someone is waiting for.
+// Burst trades memory for time, for a short piece of work that someone is waiting for. Bursts must not overlap.
 func Burst() (done func()) {
-	bursts.Lock()
-	defer bursts.Unlock()
-	if bursts.shrink != nil {
-		bursts.shrink.Stop()
-	}
-	bursts.running++
 	setGCPercent(burstPercent)
 	return func() {
-		bursts.Lock()
-		defer bursts.Unlock()
-		if bursts.running--; bursts.running == 0 {
-			bursts.shrink = time.AfterFunc(quiet, endBursts)
-		}
-	}
-}
-
-func endBursts() {
-	bursts.Lock()
-	defer bursts.Unlock()
-	if bursts.running == 0 {
 		setGCPercent(usualPercent)
-		go Shrink()
+		shrinkLater.Reset(quiet)
 	}
 }
 

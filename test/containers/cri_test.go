@@ -15,6 +15,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lintel/lintel/test/internal/node"
+	"github.com/lintel/lintel/test/internal/rig"
 )
 
 var (
@@ -33,7 +34,7 @@ type pod struct {
 
 func newPod(t *testing.T, namespace string, pids cri.NamespaceMode) *pod {
 	startRuntime.Do(func() {
-		shell(t, node.StartContainerd)
+		rig.Shell(t, node.StartContainerd)
 		runtime = cri.NewRuntimeServiceClient(must(grpc.NewClient("unix://"+node.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))))
 	})
 	p := &pod{t: t, config: &cri.PodSandboxConfig{
@@ -75,7 +76,7 @@ func (c *container) start() *container {
 
 // start runs a command with the host's /srv/volume at /data.
 func (p *pod) start(command ...string) *container {
-	shell(p.t, "mkdir -p /srv/volume; [ -e /srv/volume/rows ] || echo rows >/srv/volume/rows")
+	rig.Shell(p.t, "mkdir -p /srv/volume; [ -e /srv/volume/rows ] || echo rows >/srv/volume/rows")
 	return p.create(&cri.ContainerConfig{Command: command, Mounts: []*cri.Mount{{HostPath: "/srv/volume", ContainerPath: "/data"}}}).start()
 }
 
@@ -96,7 +97,7 @@ func (c *container) wantExit(code int32) *container {
 	c.t.Helper()
 	eventually(c.t, func() error {
 		if !c.exited() {
-			return fmt.Errorf("the container is still running: %s\n%s", c.output(), shell(c.t, "tail /var/log/containerd.log"))
+			return fmt.Errorf("the container is still running: %s\n%s", c.output(), rig.Shell(c.t, "tail /var/log/containerd.log"))
 		}
 		return nil
 	})

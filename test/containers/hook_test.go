@@ -9,11 +9,13 @@ import (
 	"testing"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/lintel/lintel/test/internal/rig"
 )
 
 func TestHookUnderRunc(t *testing.T) {
 	bundle, id := t.TempDir(), strings.Repeat("ab", 32)
-	shell(t, "cd "+bundle+`; runc spec; mkdir -p rootfs/models rootfs/bin rootfs/granted volume
+	rig.Shell(t, "cd "+bundle+`; runc spec; mkdir -p rootfs/models rootfs/bin rootfs/granted volume
 		cp /bin/busybox rootfs/bin/cat; cp /bin/busybox rootfs/granted/cat; echo a >rootfs/models/weights; echo b >volume/rows`)
 	template := must(os.ReadFile(filepath.Join(bundle, "config.json")))
 	run := func(hookFlags []string, command ...string) (string, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lintel/lintel/internal/guest"
 	"github.com/lintel/lintel/test/internal/node"
+	"github.com/lintel/lintel/test/internal/rig"
 )
 
 // leastCapabilities are those that the chart and the manual give.
@@ -22,7 +23,7 @@ const userKey = "/home/user/.ssh/key"
 
 // runImage reports why the sensor's image, with these capabilities, does not do its whole job.
 func runImage(t *testing.T, p *pod, selected *pod, capabilities []string) error {
-	policy := weightsPolicy + "  keys: {files: [/home/*/.ssh], read: [/opt/cat]}\n"
+	policy := weightsPolicy + "  keys: {files: [/home/*/.ssh/k*], read: [/opt/cat]}\n"
 	c := p.create(&cri.ContainerConfig{
 		Image: &cri.ImageSpec{Image: node.SensorImage},
 		Envs:  []*cri.KeyValue{{Key: "LINTEL_POLICY_INLINE", Value: []byte(policy)}},
@@ -51,7 +52,7 @@ func runImage(t *testing.T, p *pod, selected *pod, capabilities []string) error 
 		return fmt.Errorf("a host file is not protected: %s", c.output())
 	}
 	waitForOutput(`"file.path":"` + userKey + `"`)
-	shell(t, "/opt/cat "+userKey)
+	rig.Shell(t, "/opt/cat "+userKey)
 	reader := selected.create(&cri.ContainerConfig{Command: []string{"cat", "/models/weights"}})
 	if _, err := runtime.StartContainer(ctx, &cri.StartContainerRequest{ContainerId: reader.id}); err != nil {
 		return err
@@ -62,7 +63,7 @@ func runImage(t *testing.T, p *pod, selected *pod, capabilities []string) error 
 }
 
 func TestSensorInAContainer(t *testing.T) {
-	shell(t, "mkdir -p /home/user/.ssh; echo key >"+userKey+"; chown -R user /home/user; chmod 700 /home/user; cp /bin/busybox /opt/cat")
+	rig.Shell(t, "mkdir -p /home/user/.ssh; echo key >"+userKey+"; chown -R user /home/user; chmod 700 /home/user; cp /bin/busybox /opt/cat")
 	p, selected := newPod(t, "lintel", cri.NamespaceMode_NODE), newPod(t, "ml", cri.NamespaceMode_CONTAINER)
 	if err := runImage(t, p, selected, leastCapabilities); err != nil {
 		t.Fatal(err)

@@ -38,15 +38,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func shell(t *testing.T, script string) string {
-	t.Helper()
-	output, err := exec.Command("sh", "-ec", script).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-	return string(output)
-}
-
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
 	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(200 * time.Millisecond) {

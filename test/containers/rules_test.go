@@ -13,6 +13,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lintel/lintel/internal/guest"
+	"github.com/lintel/lintel/test/internal/rig"
 )
 
 const weightsPolicy = `version: 1
@@ -108,7 +109,7 @@ func TestRulesOutliveTheSensor(t *testing.T) {
 
 func TestWithoutNRI(t *testing.T) {
 	p := newPod(t, "ml", cri.NamespaceMode_CONTAINER)
-	shell(t, "mkdir -p /srv/keys; echo key >/srv/keys/key")
+	rig.Shell(t, "mkdir -p /srv/keys; echo key >/srv/keys/key")
 	s := startSensor(t, weightsPolicy+"  keys: {files: [/srv/keys]}\n", "LINTEL_NRI_SOCKET=off")
 	if err := s.logged("starts WITHOUT its rules"); err != nil {
 		t.Error(err)

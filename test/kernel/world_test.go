@@ -11,7 +11,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -46,7 +45,7 @@ func newWorld(t *testing.T) *world {
 
 func newWorldWith(t *testing.T, s *sensor.Sensor) *world {
 	// Not under /tmp, where anyone could have made a symlink. It is left behind with the guest.
-	w := &world{T: t, sensor: s, host: policy.Host{Files: host.New("/")}}
+	w := &world{T: t, sensor: s, host: policy.Host{Files: sensor.HostFiles("/")}}
 	dir, err := os.MkdirTemp("/", "w")
 	w.check(err)
 	w.check(os.Chmod(dir, 0o755))
