@@ -65,6 +65,24 @@ func TestDeb(t *testing.T) {
 	run("/usr/bin/dpkg -r lintel; cat /srv/keys/key; [ -e /etc/lintel/policy.d/policy.yaml ]")
 }
 
+func TestRPM(t *testing.T) {
+	release, err := node.Release()
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := start(t, guest.Options{
+		Packages: []string{"rpm"},
+		Files:    map[string]string{"/lintel.rpm": filepath.Join(release, "lintel-"+node.Version+"-1.x86_64.rpm")},
+	})
+	run(prepare)
+	// The guest's shell is in no rpm database.
+	run("/usr/bin/rpm -i --nodeps /lintel.rpm; [ -e /usr/lib/systemd/system/lintel.service ]")
+	run("LINTEL_POLICY_INLINE='" + policy + "' lintel run --persist >/tmp/log 2>&1 &")
+	run(waitFor("lintel status"))
+	run("lintel stop; " + enforced)
+	run("/usr/bin/rpm -e --nodeps lintel; cat /srv/keys/key; [ ! -e /usr/bin/lintel ]")
+}
+
 // TestGoInstall sees only what is committed, as a user would.
 func TestGoInstall(t *testing.T) {
 	checkout, err := toolcache.Checkout()
