@@ -7,7 +7,7 @@ C_SOURCES = $(wildcard bpf/*.[ch])
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 GUEST_TESTS := ./internal/guest/... ./test/...
 
-.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated test-cluster dist
+.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -33,6 +33,10 @@ test-unit:
 test-guest:
 	@scripts/setup.sh test
 	go test -p 1 -count 1 -timeout 40m $(GUEST_TESTS)
+
+test-arm64:
+	@scripts/setup.sh guest arm64
+	GUEST_ARCH=arm64 go test -p 1 -count 1 -timeout 1h ./test/kernel ./test/lifecycle
 
 test-cluster:
 	@scripts/setup.sh guest

@@ -82,6 +82,7 @@ __noinline u64 place_from_above(u64 directory, u64 generation)
 {
 	u64 moves = READ_ONCE(state.moves), place = 0, parent;
 
+	order_loads();
 #pragma nounroll
 	for (int i = 0; cache_entries && i < MAX_CLIMB && !place; i++) {
 		if ((parent = LOAD(dentry, directory, d_parent)) == directory)
@@ -89,5 +90,6 @@ __noinline u64 place_from_above(u64 directory, u64 generation)
 		directory = parent;
 		place = cache_get(LOAD(dentry, directory, d_inode), generation);
 	}
+	order_loads();
 	return place & PLACE_BRANCH || READ_ONCE(state.moves) != moves ? 0 : beneath(place);
 }

@@ -51,8 +51,8 @@ __noinline u64 attempt_hash(const struct writer *writer, u64 verdict, u64 subjec
 
 	if (!writer)
 		return 0;
-	hash = mix(hash, PEEK(task_struct, bpf_get_current_task(), self_exec_id), secret());
 	hash = mix(hash, writer->target.object, secret());
+	hash = mix(hash, PEEK(task_struct, bpf_get_current_task(), self_exec_id), secret());
 	hash = mix(hash, writer->target.context, secret());
 	// A dentry's address can be reused, and a dentry can be renamed. Its name's hash covers its parent
 	// too.

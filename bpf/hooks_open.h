@@ -149,11 +149,13 @@ static __always_inline u64 place_among_rules(u64 place, u64 directory, struct de
 	struct dentry *parent;
 
 	barrier();
+	order_loads();
 	parent = dentry->d_parent;
 	if (sequence & 1 || address_of(parent->d_inode) != directory ||
 	    address_of(parent) == address_of(dentry))
 		return PLACE_TORN;
 	place = child_place(place, address_of(dentry), generation);
+	order_loads();
 	return dentry->d_seq.seqcount.sequence == sequence ? place : PLACE_TORN;
 }
 

@@ -296,6 +296,9 @@ struct bpf_map {
 	char name[16];
 };
 
+struct cpuinfo_x86 {
+};
+
 struct bpf_iter_meta {
 	struct seq_file *seq;
 };

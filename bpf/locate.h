@@ -33,7 +33,7 @@ static __always_inline u64 place_in(u64 parent_place, u64 dentry, u64 parent, u3
 // The parent is cached first, for the sake of the siblings that tend to follow.
 static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 {
-	u64 sequence = LOAD(dentry, directory, d_seq.seqcount.sequence);
+	u64 sequence = sequence_before(directory);
 	u64 parent = LOAD(dentry, directory, d_parent);
 	u64 place;
 
@@ -48,7 +48,7 @@ static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 			cache_put(parent, place, generation);
 	}
 	place = place_in(place, directory, parent, PLACE_BRANCH, generation);
-	if (!place || LOAD(dentry, directory, d_seq.seqcount.sequence) != sequence)
+	if (!place || sequence_after(directory) != sequence)
 		return PLACE_TORN;
 	cache_put(directory, place, generation);
 	return place;
@@ -56,7 +56,7 @@ static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 
 __noinline u32 find_place(u64 dentry, u64 generation, u32 precision)
 {
-	u32 sequence = LOAD(dentry, dentry, d_seq.seqcount.sequence), missed = 0;
+	u32 sequence = sequence_before(dentry), missed = 0;
 	u64 parent = LOAD(dentry, dentry, d_parent), place;
 
 	if (unlikely(sequence & 1))
@@ -67,7 +67,7 @@ __noinline u32 find_place(u64 dentry, u64 generation, u32 precision)
 		place = resolve_directory(parent, generation);
 	}
 	place = place_in(place, dentry, parent, precision, generation);
-	if (!place || LOAD(dentry, dentry, d_seq.seqcount.sequence) != sequence)
+	if (!place || sequence_after(dentry) != sequence)
 		return PLACE_TORN;
 	return (place & PLACE_MASK) | missed;
 }

@@ -35,7 +35,7 @@ _Static_assert(sizeof(struct walk) >= sizeof(struct trie_key) + CHUNK_BYTES, "no
 static long measure_name(u32 round, struct walk *walk)
 {
 	u64 dentry = walk->at;
-	u64 sequence = LOAD(dentry, dentry, d_seq.seqcount.sequence);
+	u64 sequence = sequence_before(dentry);
 	u64 parent = LOAD(dentry, dentry, d_parent);
 
 	// Another CPU is renaming it, and cannot be preempted until it is done.
@@ -114,8 +114,7 @@ static long gather_name(u32 round, struct walk *walk)
 	if (walk->chunk_start)
 		return ROUND_NEXT;
 
-	walk->hash = mix(walk->hash, dentry + (LOAD(dentry, dentry, d_seq.seqcount.sequence) << 32),
-			 walk->generation);
+	walk->hash = mix(walk->hash, dentry + (sequence_after(dentry) << 32), walk->generation);
 	bookmark = (u64)end / BOOKMARK_BYTES - 1;
 	barrier_var(bookmark);
 	if (bookmark < BOOKMARKS) {

@@ -9,6 +9,22 @@
 // An odd epoch keeps a place out of the cache.
 #define PLACE_UNCACHEABLE (1ULL << PLACE_EPOCH_SHIFT)
 
+// A dentry's sequence count is odd during a rename. A name or parent that is read between these two
+// calls is whole if both give the same even count.
+static __always_inline u64 sequence_before(u64 dentry)
+{
+	u64 sequence = LOAD(dentry, dentry, d_seq.seqcount.sequence);
+
+	order_loads();
+	return sequence;
+}
+
+static __always_inline u64 sequence_after(u64 dentry)
+{
+	order_loads();
+	return LOAD(dentry, dentry, d_seq.seqcount.sequence);
+}
+
 static __always_inline u32 node_of(u64 place)
 {
 	return (place & PLACE_MASK) >> PLACE_NODE_SHIFT;

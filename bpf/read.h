@@ -63,6 +63,15 @@ extern void *bpf_rdonly_cast(const void *object, u32 type_id) __ksym __weak;
 		loaded_;                                                                                     \
 	})
 
+// Keeps earlier loads before later ones, which only x86 does by itself. BPF's one barrier is an atomic.
+static __always_inline void order_loads(void)
+{
+	u64 unused = 0;
+
+	if (!bpf_core_type_exists(struct cpuinfo_x86))
+		asm volatile("%0 = xchg_64(%1 + 0, %0)" : "+r"(unused) : "r"(&(u64){0}) : "memory");
+}
+
 // A load needs a type that the kernel knows, and this one starts with a plain word.
 static __always_inline u64 word_of(u64 address)
 {
@@ -78,6 +87,7 @@ static __always_inline int errno_if(bool refused, int code)
 	return -code;
 }
 
+// Two values in a row that a process chooses freely can cancel out, so put another between them.
 static __always_inline u64 mix(u64 hash, u64 value, u64 odd_secret)
 {
 	hash = (hash ^ value) * odd_secret;

@@ -3,7 +3,6 @@ package guest
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,29 +41,40 @@ const unpackPackages = `
 	done
 	rm -r .debs`
 
-// addBusyBox fills in only the commands that no package brought.
-const addBusyBox = `
+const copyBusyBox = `
 	if ldd "$(command -v busybox)" >/dev/null 2>&1; then echo "busybox must be static: install busybox-static"; exit 1; fi
-	cp "$(command -v busybox)" usr/bin/busybox
+	cp "$(command -v busybox)" usr/bin/busybox`
+
+// linkBusyBox fills in only the commands that no package brought.
+const linkBusyBox = `
 	for name in $(busybox --list); do
 		[ -e "usr/sbin/$name" ] || [ -e "usr/bin/$name" ] || [ -L "usr/bin/$name" ] || ln -s busybox "usr/bin/$name"
 	done
 	[ -L usr/sbin/modprobe ] || ln -s ../bin/busybox usr/sbin/modprobe`
 
 // baseTree returns the cached root filesystem that holds these Debian packages.
-func baseTree(packages []string) (string, error) {
-	packages = slices.Compact(slices.Sorted(slices.Values(packages)))
-	steps := []string{baseLayout, addBusyBox}
-	if len(packages) > 0 {
-		steps = []string{baseLayout, unpackPackages, addBusyBox}
+func baseTree(arch architecture, packages []string) (string, error) {
+	if !arch.native() {
+		packages = append(slices.Clone(packages), "busybox-static")
 	}
-	script := strings.Join(steps, "\n")
-	key := toolcache.Key(script, fmt.Sprint(baseFiles), fmt.Sprint(packages))
+	packages = slices.Compact(slices.Sorted(slices.Values(packages)))
+	steps := []string{baseLayout}
+	if len(packages) > 0 {
+		steps = append(steps, unpackPackages)
+	}
+	if arch.native() {
+		steps = append(steps, copyBusyBox)
+	}
+	script := strings.Join(append(steps, linkBusyBox), "\n")
+	key := toolcache.Key(arch.name, script, fmt.Sprint(baseFiles), fmt.Sprint(packages))
 	return toolcache.Dir("root-"+key, func(dir string) error {
 		if len(packages) > 0 {
 			progress("downloading and unpacking %s (they are not installed)", strings.Join(packages, ", "))
 		}
-		command := exec.Command("sh", append([]string{"-ec", script, "sh"}, packages...)...)
+		command, err := arch.aptCommand("sh", append([]string{"-ec", script, "sh"}, packages...)...)
+		if err != nil {
+			return err
+		}
 		command.Dir = dir
 		if err := toolcache.Run(command); err != nil {
 			return err

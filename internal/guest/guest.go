@@ -54,14 +54,18 @@ type Guest struct {
 
 // Start boots a guest. The context bounds only the boot.
 func Start(ctx context.Context, options Options) (_ *Guest, err error) {
-	if err := checkTools(); err != nil {
+	arch, err := chosenArchitecture()
+	if err != nil {
+		return nil, err
+	}
+	if err := checkTools(arch); err != nil {
 		return nil, err
 	}
 	if options.Kernel == "" {
 		kernels := Kernels()
 		options.Kernel = kernels[len(kernels)-1]
 	}
-	kernel, err := findKernel(options.Kernel)
+	kernel, err := findKernel(arch, options.Kernel)
 	if err != nil {
 		return nil, err
 	}
@@ -78,10 +82,10 @@ func Start(ctx context.Context, options Options) (_ *Guest, err error) {
 	// QEMU holds its files open, so nothing stays behind even if this process is killed.
 	defer os.RemoveAll(dir)
 	disk := filepath.Join(dir, "disk")
-	if err := buildImage(disk, kernel, options); err != nil {
+	if err := buildImage(arch, disk, kernel, options); err != nil {
 		return nil, err
 	}
-	if g.machine, err = boot(ctx, kernel.image, disk, options); err != nil {
+	if g.machine, err = boot(ctx, arch, kernel.image, disk, options); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -13,12 +13,12 @@ import (
 const agentPath = "/usr/sbin/guest-agent"
 
 // buildImage makes the root disk from cached trees and what the options add.
-func buildImage(disk string, kernel kernel, options Options) error {
+func buildImage(arch architecture, disk string, kernel kernel, options Options) error {
 	packages := options.Packages
 	if options.Systemd {
 		packages = append(slices.Clone(packages), "systemd")
 	}
-	base, err := baseTree(packages)
+	base, err := baseTree(arch, packages)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func buildImage(disk string, kernel kernel, options Options) error {
 			return err
 		}
 	}
-	if err := addContents(root, options); err != nil {
+	if err := addContents(arch, root, options); err != nil {
 		return err
 	}
 	mke2fs, err := findTool("mke2fs")
@@ -42,15 +42,15 @@ func buildImage(disk string, kernel kernel, options Options) error {
 		"-E", "lazy_itable_init=0,root_owner=0:0", "-d", root, disk, "4G"))
 }
 
-func addContents(root string, options Options) error {
+func addContents(arch architecture, root string, options Options) error {
 	checkout, err := toolcache.Checkout()
 	if err != nil {
 		return err
 	}
 	// Building over the last build lets Go skip the link when nothing has changed.
-	built := filepath.Join(checkout, "build/guest")
+	built := arch.binaries(checkout)
 	binaries := append([]string{"./internal/guest/agent"}, options.Binaries...)
-	if err := toolcache.Build(checkout, append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/"}, binaries...)...); err != nil {
+	if err := arch.build(checkout, append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/"}, binaries...)...); err != nil {
 		return err
 	}
 	if err := place(filepath.Join(built, "agent"), filepath.Join(root, agentPath)); err != nil {

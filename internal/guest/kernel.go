@@ -12,9 +12,10 @@ import (
 	"github.com/lintel/lintel/internal/toolcache"
 )
 
+// kernelPackages lack only the architecture's name.
 var kernelPackages = map[string]string{
-	"6.1":  "linux-image-cloud-amd64",
-	"6.12": "linux-image-6.12-cloud-amd64",
+	"6.1":  "linux-image-cloud-",
+	"6.12": "linux-image-6.12-cloud-",
 }
 
 // modules load on demand, or with modprobe. The others are left out to keep images small.
@@ -23,12 +24,14 @@ var modules = []string{
 	"bridge", "binfmt_misc", "sctp", "crc32c_generic", "xxhash_generic", "blake2b_generic", "autofs4",
 }
 
-// Kernels lists the kernels to test on: 6.1 and 6.12, or those in GUEST_KERNEL, separated by commas.
+// Kernels lists the kernels to test on: those that Lintel supports, or those in GUEST_KERNEL, separated by commas.
 func Kernels() []string {
 	if names := os.Getenv("GUEST_KERNEL"); names != "" {
 		return strings.Split(names, ",")
 	}
-	return []string{"6.1", "6.12"}
+	// Start reports an unknown architecture.
+	arch, _ := chosenArchitecture()
+	return arch.kernels
 }
 
 type kernel struct {
@@ -37,14 +40,15 @@ type kernel struct {
 	tree string
 }
 
-func findKernel(name string) (kernel, error) {
+func findKernel(arch architecture, name string) (kernel, error) {
 	metapackage, known := kernelPackages[name]
 	if !known {
 		return ownKernel(name)
 	}
-	dir, err := toolcache.Dir("kernel-"+name+"-"+toolcache.Key(modules...), func(dir string) error {
+	metapackage += arch.name
+	dir, err := toolcache.Dir(metapackage+"-"+toolcache.Key(modules...), func(dir string) error {
 		progress("downloading and unpacking %s (it is not installed)", metapackage)
-		return unpackKernel(metapackage, dir)
+		return unpackKernel(arch, metapackage, dir)
 	})
 	if err != nil {
 		return kernel{}, fmt.Errorf("get Linux %s from Debian 12 (elsewhere, set GUEST_KERNEL to a kernel image): %w", name, err)
@@ -68,8 +72,12 @@ func ownKernel(image string) (kernel, error) {
 	return kernel{image: image, tree: tree}, err
 }
 
-func unpackKernel(metapackage, dir string) error {
-	depends, err := exec.Command("apt-cache", "depends", metapackage).Output()
+func unpackKernel(arch architecture, metapackage, dir string) error {
+	query, err := arch.aptCommand("apt-cache", "depends", metapackage)
+	if err != nil {
+		return err
+	}
+	depends, err := query.Output()
 	_, rest, found := strings.Cut(string(depends), "Depends: linux-image-")
 	if !found {
 		return fmt.Errorf(`apt does not know %s: run "make setup" (%v)`, metapackage, err) //nolint:errorlint // err may be nil.
@@ -77,7 +85,7 @@ func unpackKernel(metapackage, dir string) error {
 	release := strings.Fields(rest)[0]
 	unpacked := filepath.Join(dir, "unpacked")
 	download := exec.Command("sh", "-ec", `apt-get download "$0"; dpkg-deb -x ./*.deb unpacked; rm ./*.deb`, "linux-image-"+release)
-	download.Dir = dir
+	download.Dir, download.Env = dir, query.Env
 	if err := toolcache.Run(download); err != nil {
 		return err
 	}

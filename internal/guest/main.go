@@ -90,8 +90,13 @@ func namesHostFile(flag string) bool {
 	return slices.Contains([]string{"-test.testlogfile", "-test.gocoverdir", "-test.coverprofile", "-test.outputdir"}, name)
 }
 
-// staticTestBinary returns this binary, or builds it again if cgo has linked it to the host's C library.
+// staticTestBinary returns this binary, or builds it again if it is for another architecture,
+// or cgo has linked it to the host's C library.
 func staticTestBinary(checkout, dir string) (string, error) {
+	arch, err := chosenArchitecture()
+	if err != nil {
+		return "", err
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
@@ -101,9 +106,9 @@ func staticTestBinary(checkout, dir string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	if file.Section(".interp") == nil {
+	if arch.native() && file.Section(".interp") == nil {
 		return self, nil
 	}
-	static := filepath.Join(checkout, "build/guest", filepath.Base(self))
-	return static, toolcache.Build(dir, "test", "-c", "-vet=off", "-ldflags=-w", "-o", static)
+	static := filepath.Join(arch.binaries(checkout), filepath.Base(self))
+	return static, arch.build(dir, "test", "-c", "-vet=off", "-ldflags=-w", "-o", static)
 }

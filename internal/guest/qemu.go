@@ -20,10 +20,7 @@ import (
 	"github.com/lintel/lintel/internal/transcript"
 )
 
-const (
-	qemu        = "qemu-system-x86_64"
-	bootTimeout = 5 * time.Minute
-)
+const bootTimeout = 5 * time.Minute
 
 // machine is a QEMU process, and the port that leads to the agent in it.
 type machine struct {
@@ -32,14 +29,14 @@ type machine struct {
 	console transcript.Buffer
 }
 
-func boot(ctx context.Context, kernel, disk string, options Options) (*machine, error) {
+func boot(ctx context.Context, arch architecture, kernel, disk string, options Options) (*machine, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "port"), os.NewFile(uintptr(pair[1]), "port")
 	defer ours.Close()
-	m := &machine{command: exec.Command(qemu, qemuArguments(kernel, disk, options)...)}
+	m := &machine{command: exec.Command(arch.qemu, qemuArguments(arch, kernel, disk, options)...)}
 	m.command.Stdout, m.command.Stderr = &m.console, &m.console
 	m.command.ExtraFiles = []*os.File{theirs}
 	m.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -66,21 +63,21 @@ func (m *machine) stop() {
 	_ = m.port.Close()
 }
 
-func baseArguments(kernel string) []string {
-	return []string{"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio", "-kernel", kernel}
+func baseArguments(arch architecture, kernel string) []string {
+	return []string{"-machine", arch.board, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio", "-kernel", kernel}
 }
 
-func qemuArguments(kernel, disk string, options Options) []string {
+func qemuArguments(arch architecture, kernel, disk string, options Options) []string {
 	commandLine := append([]string{
-		"console=ttyS0", "loglevel=5", "panic=-1", "oops=panic", "root=/dev/nvme0n1", "rootwait", "rw", "init=" + agentPath,
+		arch.kernelArgs, "loglevel=5", "panic=-1", "oops=panic", "root=/dev/nvme0n1", "rootwait", "rw", "init=" + agentPath,
 		// An emulated CPU has no speculation to mitigate, and a busy host makes the guest's watchdogs bark.
-		"mitigations=off", "nowatchdog", "no_timer_check", "tsc=reliable", "rcupdate.rcu_cpu_stall_suppress=1",
+		"mitigations=off", "nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1",
 		"nvme_core.io_timeout=86400", "cryptomgr.notests",
 	}, options.KernelArgs...)
 	if options.Systemd {
 		commandLine = append(commandLine, "systemd.unit=basic.target", "systemd.show_status=0", "--", "/lib/systemd/systemd")
 	}
-	arguments := append(baseArguments(kernel),
+	arguments := append(baseArguments(arch, kernel),
 		"-append", strings.Join(commandLine, " "),
 		"-m", strconv.Itoa(cmp.Or(options.MemoryMiB, 2048)),
 		"-drive", "if=none,id=root,format=raw,cache=unsafe,file="+strings.ReplaceAll(disk, ",", ",,"),
@@ -89,21 +86,19 @@ func qemuArguments(kernel, disk string, options Options) []string {
 		"-device", "virtio-serial-pci,max_ports=2",
 		"-device", "virtserialport,chardev=agent,nr=1",
 	)
-	// RDRAND seeds the kernel at once. The rest of "-cpu max" is slower to emulate than to do without.
-	const emulated = "Nehalem,+rdrand"
 	cpus := strconv.Itoa(cmp.Or(options.CPUs, 2))
 	switch {
 	case options.CountInstructions:
-		return append(arguments, "-accel", "tcg", "-cpu", emulated, "-smp", "1", "-icount", "shift=0,sleep=off")
-	case kvmWorks(kernel):
+		return append(arguments, "-accel", "tcg", "-cpu", arch.cpu, "-smp", "1", "-icount", "shift=0,sleep=off")
+	case arch.native() && kvmWorks(arch, kernel):
 		return append(arguments, "-accel", "kvm", "-cpu", "host", "-smp", cpus)
 	}
-	return append(arguments, "-accel", "tcg,thread=multi", "-cpu", emulated, "-smp", cpus)
+	return append(arguments, "-accel", "tcg,thread=multi", "-cpu", arch.cpu, "-smp", cpus)
 }
 
 // kvmWorks boots a kernel to find out, because under some hypervisors /dev/kvm opens and then a guest hangs.
 // The answer is kept until the host restarts.
-func kvmWorks(kernel string) bool {
+func kvmWorks(arch architecture, kernel string) bool {
 	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) != nil {
 		return false
 	}
@@ -111,8 +106,8 @@ func kvmWorks(kernel string) bool {
 	dir, err := toolcache.Dir("kvm-"+toolcache.Key(string(bootID)), func(dir string) error {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
-		arguments := append(baseArguments(kernel), "-accel", "kvm", "-cpu", "host", "-m", "512", "-append", "console=ttyS0 quiet panic=-1")
-		output, err := exec.CommandContext(ctx, qemu, arguments...).CombinedOutput()
+		arguments := append(baseArguments(arch, kernel), "-accel", "kvm", "-cpu", "host", "-m", "512", "-append", "quiet panic=-1 "+arch.kernelArgs)
+		output, err := exec.CommandContext(ctx, arch.qemu, arguments...).CombinedOutput()
 		if err != nil || !strings.Contains(string(output), "Unable to mount root") {
 			progress("KVM cannot boot a kernel here, so guests are emulated")
 			return nil
@@ -125,9 +120,9 @@ func kvmWorks(kernel string) bool {
 	return err == nil
 }
 
-func checkTools() error {
+func checkTools(arch architecture) error {
 	var missing []string
-	for _, tool := range []string{qemu, "mke2fs", "busybox"} {
+	for _, tool := range []string{arch.qemu, "mke2fs", "busybox"} {
 		if _, err := findTool(tool); err != nil {
 			missing = append(missing, tool)
 		}

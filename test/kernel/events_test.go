@@ -45,6 +45,14 @@ func TestIdenticalAttemptsFoldIntoOneEvent(t *testing.T) {
 	}
 }
 
+// The second peer differs from the first in just those bits that would cancel out between two rounds of the hash.
+func TestAttemptsOnDifferentPeersAreNotFolded(t *testing.T) {
+	w := newWorld(t).keys()
+	w.enforce(`rules: {net: {addresses: ["[fd00::/8]"], connect: [$D/bin/reader]}}`)
+	w.start("$D/bin/other").want(barred, "udp-connect [fd00::1]:9", "udp-connect [fd00::80:0:80:0:81]:9")
+	w.wantEvents("violation net deny connect [fd00::1]:9", "violation net deny connect [fd00::80:0:80:0:81]:9")
+}
+
 func TestANoisyProcessHidesNoOthersFirstViolation(t *testing.T) {
 	w := newWorld(t).keys()
 	long := "$D/srv/keys/" + strings.Repeat(strings.Repeat("d", 250)+"/", 14)

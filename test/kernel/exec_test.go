@@ -1,11 +1,12 @@
 package kernel
 
 import (
+	"runtime"
 	"syscall"
 	"testing"
 )
 
-const loader = "/lib64/ld-linux-x86-64.so.2"
+var loader = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}[runtime.GOARCH]
 
 func TestRun(t *testing.T) {
 	w := newWorld(t).keys()
