@@ -62,7 +62,8 @@ __noinline int cache_put(u64 directory, u64 place, u64 generation)
 }
 
 // An offshoot is a directory that has left the policy's tree, so all beneath it shares its place.
-// Caches the highest one above a directory, which lies this many bytes of path beneath its node.
+// Given a directory that lies this many bytes of path beneath a node's place, this caches the highest
+// offshoot above it, and the node's own directory, from which the next offshoot is one step away.
 // A move meanwhile may lead this astray, but it also outdates the place's epoch.
 static __always_inline void cache_offshoot(u64 directory, s64 bytes, u64 place, u64 generation)
 {
@@ -74,22 +75,7 @@ static __always_inline void cache_offshoot(u64 directory, s64 bytes, u64 place, 
 	for (int i = 0; i < MAX_CLIMB && (bytes -= LOAD(dentry, offshoot, d_name.len) + 1) > 0; i++)
 		offshoot = LOAD(dentry, offshoot, d_parent);
 	if (offshoot != directory)
-		cache_put(offshoot, place, generation);
-}
-
-// Returns a directory's place if the nearest cached one above it has no nodes beneath it, and otherwise 0.
-__noinline u64 place_from_above(u64 directory, u64 generation)
-{
-	u64 moves = READ_ONCE(state.moves), place = 0, parent;
-
-	order_loads();
-#pragma nounroll
-	for (int i = 0; cache_entries && i < MAX_CLIMB && !place; i++) {
-		if ((parent = LOAD(dentry, directory, d_parent)) == directory)
-			break;
-		directory = parent;
-		place = cache_get(LOAD(dentry, directory, d_inode), generation);
-	}
-	order_loads();
-	return place & PLACE_BRANCH || READ_ONCE(state.moves) != moves ? 0 : beneath(place);
+		cache_put(offshoot, beneath(place), generation);
+	if (!bytes)
+		cache_put(LOAD(dentry, offshoot, d_parent), place, generation);
 }

@@ -29,6 +29,26 @@ static __always_inline u64 place_in(u64 parent_place, u64 dentry, u64 parent, u3
 	return beneath(parent_place);
 }
 
+// Returns a directory's place if the nearest cached one above it, or the next on the way down from that,
+// has no nodes beneath it. Otherwise returns 0.
+__noinline u64 place_from_above(u64 directory, u64 generation)
+{
+	u64 moves = READ_ONCE(state.moves), place = 0, child = 0;
+
+	order_loads();
+#pragma nounroll
+	for (int i = 0; cache_entries && i < MAX_CLIMB && !place; i++) {
+		child = directory;
+		if ((directory = LOAD(dentry, child, d_parent)) == child)
+			break;
+		place = cache_get(LOAD(dentry, directory, d_inode), generation);
+	}
+	if (place & PLACE_BRANCH)
+		place = child_place(place, child, generation);
+	order_loads();
+	return place & PLACE_BRANCH || READ_ONCE(state.moves) != moves ? 0 : beneath(place);
+}
+
 // A new directory's parent, or some directory above it, is mostly known, and then no path is needed.
 // The parent is cached first, for the sake of the siblings that tend to follow.
 static __always_inline u64 resolve_directory(u64 directory, u64 generation)

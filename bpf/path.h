@@ -176,11 +176,11 @@ __noinline u64 resolve_path(u64 directory, u64 generation)
 	match = longest_match(&walk.key, walk.length - walk.chunk_start, walk.generation);
 	if (!match)
 		return stamp | PLACE_VALID;
+	stamp |= match->value;
 	if (match->length == walk.length)
-		return stamp | match->value;
-	stamp |= beneath(match->value);
+		return stamp;
 	cache_offshoot(walk.bottom, walk.length - match->length, stamp, walk.generation);
-	return stamp;
+	return beneath(stamp);
 }
 
 // The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.

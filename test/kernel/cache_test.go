@@ -10,12 +10,17 @@ func TestAMissBeneathACachedDirectoryFindsItsOwnRule(t *testing.T) {
 	w := newWorld(t).keys()
 	deep := strings.Repeat("/d", 12)
 	w.files("$D/open/a/b/c/f", "$D/open/x/y/z/f", "$D/open"+deep+"/f",
-		"$D/srv/keys/far/a/b/f", "$D/srv/keys/far/x/y/f", "$D/srv/keys/a/b/c/f", "$D/srv/keys/a/b/shared/x/y/f", "$D/srv/keys/far"+deep+"/f")
-	w.enforce(keysPolicy + "  shared: {files: [$D/srv/keys/a/b/shared], read: [everyone]}\n")
+		"$D/srv/keys/far/a/b/f", "$D/srv/keys/far/x/y/f", "$D/srv/keys/a/b/c/f", "$D/srv/keys/a/b/shared/x/y/f", "$D/srv/keys/far"+deep+"/f",
+		"$D/srv/new/a/b/f", "$D/srv/keys/a/new/a/b/f", "$D/srv/vault/a/b/f")
+	w.enforce(keysPolicy + "  shared: {files: [$D/srv/keys/a/b/shared], read: [everyone]}\n  vault: {files: [$D/srv/vault], write: [$D/bin/writer]}\n")
 	other := w.start("$D/bin/other")
 	other.want(allowed, "read $D/open/a/b/c/f", "read $D/open/x/y/z/f", "read $D/open"+deep+"/f", "read $D/srv/public")
 	other.want(refused, "read $D/srv/keys/far/a/b/f", "read $D/srv/keys/far/x/y/f", "read $D/srv/keys/far"+deep+"/f", "read $D/srv/keys/a/b/c/f")
 	other.want(allowed, "read $D/srv/keys/a/b/shared/x/y/f")
+
+	// $D/srv is cached and has rules beneath it, so the next step down decides.
+	other.want(allowed, "read $D/srv/new/a/b/f")
+	other.want(refused, "read $D/srv/keys/a/new/a/b/f", "read $D/srv/vault/a/b/f")
 
 	w.files("$D/open/later/a/b/f")
 	w.start("$D/bin/writer").want(allowed, "rename $D/open $D/srv/keys/closed")
