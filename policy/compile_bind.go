@@ -34,6 +34,13 @@ func (c *compiler) bindPrograms() {
 		if b.definition.Args != nil {
 			program.Args = []plan.Text{}
 		}
+		if d := b.definition; d.Container != nil && (program.HasExe || d.Cwd != nil || len(d.Code)+len(d.Inherit)+len(d.OnlyRuns) > 0) {
+			awaited := &plan.Mark{Warden: b.warden}
+			if d.Script != nil {
+				awaited.ScriptOf = []int{index}
+			}
+			c.plan.Awaited = append(c.plan.Awaited, awaited)
+		}
 		for _, b.scope = range c.scopesOf(b.definition.Container, b.definition.Position) {
 			b.bind()
 		}

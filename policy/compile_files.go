@@ -31,6 +31,9 @@ type claim struct {
 }
 
 func (c *compiler) claimFiles(source *Rule, rule *plan.Rule) {
+	if source.Container != nil {
+		c.plan.Awaited = append(c.plan.Awaited, &plan.Mark{Rule: rule})
+	}
 	for _, s := range c.scopesOf(source.Container, source.Position) {
 		for _, p := range source.Files {
 			held := map[plan.Location]bool{}

@@ -41,19 +41,27 @@ var canaryHook = guards(bpf.CProgCanary, "task_getioprio")
 
 // needs is what a plan asks of the kernel.
 type needs struct {
-	covers, restrictsRun                      bool
+	places, covers, restrictsRun              bool
 	scripts, users, untraceable               bool
 	confinesRuns, logsOpens, logsExecs, peers bool
 }
 
 func needsOf(p *plan.Plan) needs {
 	n := needs{logsOpens: p.LogOpens, logsExecs: p.LogExecs, peers: len(p.Networks) > 0}
-	for _, mark := range p.Marks {
+	note := func(mark *plan.Mark) {
+		n.places = true
 		n.covers = n.covers || mark.Rule != nil || mark.Warden != nil
 		n.restrictsRun = n.restrictsRun || mark.Rule != nil && mark.Rule.RestrictsRun
+		n.scripts = n.scripts || mark.ScriptOf != nil
+	}
+	for _, mark := range p.Marks {
+		note(mark)
+	}
+	// A runtime allows a plugin two seconds, which is too little to spend on the verifier.
+	for _, mark := range p.Awaited {
+		note(mark)
 	}
 	for _, program := range p.Programs {
-		n.scripts = n.scripts || program.Scripts != nil
 		n.users = n.users || program.UID != nil && !program.HasExe
 		n.untraceable = n.untraceable || program.Untraceable != nil
 		n.confinesRuns = n.confinesRuns || program.OnlyRuns != nil
@@ -83,8 +91,8 @@ func hooksFor(p *plan.Plan, cached bool) (list []hook, detours bpf.CDetour) {
 	opens := n.covers || n.scripts || detours != 0
 	follows := len(p.Programs) > 0 || p.Isolation != nil || hardens(policy.HardenLoaderEnv)
 
-	add(len(p.Marks) > 0, tracks(bpf.CProgFilesystemDeleted, "sb_delete"))
-	add(cached && len(p.Marks) > 0, tracks(bpf.CProgInodeFreed, "inode_free_security"),
+	add(n.places, tracks(bpf.CProgFilesystemDeleted, "sb_delete"))
+	add(cached && n.places, tracks(bpf.CProgInodeFreed, "inode_free_security"),
 		tracks(bpf.CProgMoveEnds, "__d_move"), tracks(bpf.CProgMoveStarts, "__d_move"))
 	add(follows, tracks(bpf.CProgTaskFreed, "task_free"), tracks(bpf.CProgExecStarts, "bprm_creds_for_exec"),
 		tracks(bpf.CProgExecCommits, "bprm_committed_creds"), tracks(bpf.CProgTaskForks, "task_alloc"))

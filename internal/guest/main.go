@@ -37,12 +37,23 @@ func Main(m *testing.M, options Options) {
 	}
 	status := 0
 	for _, options.Kernel = range kernels {
-		if err := runTests(options); err != nil {
+		err := runTests(options)
+		if isStaleBreakpoint(err) {
+			progress("the emulator ran a breakpoint that the kernel had removed, so the tests start again: %v", err)
+			err = runTests(options)
+		}
+		if err != nil {
 			progress("FAIL on Linux %s: %v", options.Kernel, err)
 			status = 1
 		}
 	}
 	os.Exit(status)
+}
+
+// Attaching a hook puts an int3 in the kernel's code for a moment. On a busy host, an emulated CPU
+// has been seen to trap on one that was no longer there.
+func isStaleBreakpoint(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "int3: 0000 [#1]")
 }
 
 func runTests(options Options) error {

@@ -18,6 +18,8 @@ type Plan struct {
 	Devices  map[DeviceNode]*Rule
 	// Containers maps a container's cgroup to the programs whose selector picks it.
 	Containers map[uint64][]int
+	// Awaited stands for the marks that a selected container will bring, whether or not one runs.
+	Awaited []*Mark
 
 	// Harden is keyed by the switch's name.
 	Harden    map[string]*Rule

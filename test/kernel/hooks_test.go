@@ -54,6 +54,9 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 	for _, c := range []struct{ policy, hooks string }{
 		{"rules: {r: {files: [$D/s], read: [$D/p]}}", granted},
 		{"rules: {r: {files: [$D/s], read: [everyone], run: [$D/p]}}", granted + maps},
+		// No container runs, and the first that starts must not have to wait for the verifier.
+		{"rules: {r: {container: {name: c}, files: [/s], read: [everyone], run: [/p]}}", granted + maps},
+		{"programs: {p: {container: {name: c}, exe: /p}}\nrules: {r: {addresses: [192.0.2.1], connect: [p]}}", granted + peers},
 		{"rules: {r: {addresses: [192.0.2.1], connect: [$D/p]}}", granted + peers},
 		{"rules: {r: {files: [$D/s], action: isolate}}", files + tasks + peers + " socket_accept socket_recvmsg file_permission"},
 		{"programs: {p: {exe: $D/p, only_runs: [$D/q]}}", canary + tasks + places},
