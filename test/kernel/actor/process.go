@@ -121,7 +121,9 @@ var processOperations = map[string]operation{
 	"attach": func(a []string) error { return unix.PtraceSeize(number(a[0])) },
 	"peek-memory": func(a []string) error {
 		var word [8]byte
-		_, err := unix.ProcessVMReadv(number(a[0]), []unix.Iovec{{Base: &word[0], Len: 8}}, []unix.RemoteIovec{{Base: 0x400000, Len: 8}}, 0)
+		// Every actor is a copy of this program, so its globals are at the same addresses.
+		remote := unix.RemoteIovec{Base: uintptr(unsafe.Pointer(&os.Args)), Len: 8}
+		_, err := unix.ProcessVMReadv(number(a[0]), []unix.Iovec{{Base: &word[0], Len: 8}}, []unix.RemoteIovec{remote}, 0)
 		return err
 	},
 	"take-descriptor": func(a []string) error {
