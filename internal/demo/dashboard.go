@@ -39,7 +39,7 @@ func serveDashboards(ctx context.Context, dir string, s *scene.Scene, collector 
 		if err := s.Burst(ctx, 10+rand.N(30)); err != nil {
 			return err
 		}
-		_, err := s.Run(ctx, fmt.Sprintf("opener -times %d /srv/keys/release.pem; opener -times %d /srv/payroll/march.csv; ! touch /srv/keys/new",
+		_, err := s.Shell(ctx, fmt.Sprintf("opener -times %d /srv/keys/release.pem; opener -times %d /srv/payroll/march.csv; ! touch /srv/keys/new",
 			rand.N(20), rand.N(40)))
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -38,6 +39,19 @@ func TestGuest(t *testing.T) {
 		if stdout.String() != input || stderr.String() != "oops\n" {
 			t.Errorf("got %d bytes of %d, and %q", stdout.Len(), len(input), stderr.String())
 		}
+	})
+	t.Run("the quickest command's output", func(t *testing.T) {
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				for range 25 {
+					if output, err := g.Command(ctx, "echo", "at once").CombinedOutput(); err != nil || string(output) != "at once\n" {
+						t.Errorf("got %q, %v", output, err)
+					}
+				}
+			})
+		}
+		callers.Wait()
 	})
 	t.Run("signal", func(t *testing.T) {
 		command := g.Command(ctx, "sleep", "1000")

@@ -52,7 +52,7 @@ func newRig(t testing.TB, s *scene.Scene) *rig {
 		if t.Failed() {
 			t.Log(r.log.String())
 		}
-		_, err := s.Run(ctx, "[ ! -e /sys/fs/bpf/lintel ] || lintel unload; rm -rf /var/lib/lintel")
+		_, err := s.Shell(ctx, "[ ! -e /sys/fs/bpf/lintel ] || lintel unload; rm -rf /var/lib/lintel")
 		must(t, err, s.WriteFile(ctx, scene.PolicyPath, scene.Policy))
 	})
 	return r
@@ -75,7 +75,7 @@ func (r *rig) stop() {
 
 func (r *rig) run(format string, args ...any) string {
 	r.Helper()
-	output, err := r.scene.Run(r.Context(), fmt.Sprintf(format, args...))
+	output, err := r.scene.Shell(r.Context(), fmt.Sprintf(format, args...))
 	must(r, err)
 	return output
 }

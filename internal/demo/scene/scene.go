@@ -53,7 +53,7 @@ func Boot(ctx context.Context, kernel string) (*Scene, error) {
 		return nil, err
 	}
 	s := &Scene{Guest: g}
-	if _, err = s.Run(ctx, setUp); err == nil {
+	if _, err = s.Shell(ctx, setUp); err == nil {
 		err = g.WriteFile(ctx, PolicyPath, Policy)
 	}
 	if err == nil {
@@ -64,15 +64,6 @@ func Boot(ctx context.Context, kernel string) (*Scene, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-// Run is Shell with the output in the error too.
-func (s *Scene) Run(ctx context.Context, script string) (string, error) {
-	output, err := s.Shell(ctx, script)
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s", script, err, output)
-	}
-	return output, err
 }
 
 // ExportTo lets the guest reach a Collector's gRPC port, and returns the variables that send everything there.
@@ -121,7 +112,7 @@ func (s Sensor) Stop() error {
 // Status returns the telemetry part of "lintel status".
 func (s *Scene) Status(ctx context.Context) (status.Figures, error) {
 	var status struct{ Telemetry status.Figures }
-	output, err := s.Run(ctx, "lintel status --json")
+	output, err := s.Shell(ctx, "lintel status --json")
 	if err == nil {
 		err = json.Unmarshal([]byte(output), &status)
 	}
@@ -131,7 +122,7 @@ func (s *Scene) Status(ctx context.Context) (status.Figures, error) {
 // Burst opens ordinary files in directories that have just moved, each so many times.
 // The first open in a directory misses the cache, and the others hit.
 func (s *Scene) Burst(ctx context.Context, times int) error {
-	_, err := s.Run(ctx, fmt.Sprintf(`
+	_, err := s.Shell(ctx, fmt.Sprintf(`
 		mv /srv/data/a /srv/data/b; opener -files 1000 -times %d /srv/data/b/{}/file
 		mv /srv/data/b /srv/data/a; opener -files 1000 -times %[1]d /srv/data/a/{}/file`, times))
 	return err

@@ -65,8 +65,10 @@ func run(stream *wire.Stream, request wire.Request) error {
 	command := exec.Command(request.Run[0], request.Run[1:]...)
 	command.Dir = request.Dir
 	command.Env = append([]string{"PATH=" + searchPath, "HOME=/root"}, request.Env...)
-	command.Stdout = stream.Writer(func(data []byte) any { return wire.Output{Stdout: data} })
-	command.Stderr = stream.Writer(func(data []byte) any { return wire.Output{Stderr: data} })
+	// The host takes the first message for the reply, so a quick command's output must wait for that.
+	replied := make(chan struct{})
+	command.Stdout = stream.Writer(func(data []byte) any { <-replied; return wire.Output{Stdout: data} })
+	command.Stderr = stream.Writer(func(data []byte) any { <-replied; return wire.Output{Stderr: data} })
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	// A daemon that the command leaves behind may hold the pipes for ever.
 	command.WaitDelay = 10 * time.Second
@@ -78,6 +80,7 @@ func run(stream *wire.Stream, request wire.Request) error {
 		return err
 	}
 	_ = stream.Send(wire.Reply{PID: command.Process.Pid})
+	close(replied)
 	go feed(stream, command.Process, stdin)
 	_ = command.Wait()
 	status := command.ProcessState.Sys().(syscall.WaitStatus)
