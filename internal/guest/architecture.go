@@ -20,13 +20,16 @@ type architecture struct {
 	board      string
 	// cpu is the model to emulate: most of "max" is slower to emulate than to do without.
 	// RDRAND seeds the kernel at once.
-	cpu     string
-	kernels []string
+	cpu string
+	// misemulated turns off what QEMU 7.2 gets wrong: cmpxchg16b can leave rubbish in the flags, which crashes
+	// the kernel if an interrupt follows. Benchmarks keep it, to count what a real CPU runs.
+	misemulated string
+	kernels     []string
 }
 
 var architectures = map[string]architecture{
-	"amd64": {"amd64", "qemu-system-x86_64", "console=ttyS0 no_timer_check tsc=reliable", "pc", "Nehalem,+rdrand", []string{"6.1", "6.12"}},
-	"arm64": {"arm64", "qemu-system-aarch64", "console=ttyAMA0", "virt", "neoverse-n1", []string{"6.12"}},
+	"amd64": {"amd64", "qemu-system-x86_64", "console=ttyS0 no_timer_check tsc=reliable", "pc", "Nehalem,+rdrand", ",-cx16", []string{"6.1", "6.12"}},
+	"arm64": {"arm64", "qemu-system-aarch64", "console=ttyAMA0", "virt", "neoverse-n1", "", []string{"6.12"}},
 }
 
 // chosenArchitecture is amd64, or the one in GUEST_ARCH.

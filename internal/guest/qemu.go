@@ -93,7 +93,7 @@ func qemuArguments(arch architecture, kernel, disk string, options Options) []st
 	case arch.native() && kvmWorks(arch, kernel):
 		return append(arguments, "-accel", "kvm", "-cpu", "host", "-smp", cpus)
 	}
-	return append(arguments, "-accel", "tcg,thread=multi", "-cpu", arch.cpu, "-smp", cpus)
+	return append(arguments, "-accel", "tcg,thread=multi", "-cpu", arch.cpu+arch.misemulated, "-smp", cpus)
 }
 
 // kvmWorks boots a kernel to find out, because under some hypervisors /dev/kvm opens and then a guest hangs.
