@@ -64,7 +64,11 @@ func newModel(w *world, seed uint64) *model {
 	return m
 }
 
-func (m *model) child(dir string) string { return dir + "/" + string("abc"[m.random.IntN(3)]) }
+var modelNames = []string{"a", "b", "c"}
+
+func (m *model) child(dir string) string {
+	return dir + "/" + modelNames[m.random.IntN(len(modelNames))]
+}
 
 func (m *model) path() string {
 	path := m.child(m.tree)
@@ -85,6 +89,19 @@ func (m *model) existing() (there string, isDir bool, free string) {
 		free = m.child(filepath.Dir(there))
 	}
 	return there, isDir, free
+}
+
+// leaf goes down from a path until nothing is beneath. Without it, what lies deeper than the random paths
+// reach would never be removed, and the tree would fill up and stay so.
+func (m *model) leaf(path string, isDir bool) (string, bool) {
+	first := m.random.IntN(len(modelNames))
+	for i := range modelNames {
+		var stat unix.Stat_t
+		if child := path + "/" + modelNames[(first+i)%len(modelNames)]; unix.Lstat(child, &stat) == nil {
+			return m.leaf(child, stat.Mode&unix.S_IFMT == unix.S_IFDIR)
+		}
+	}
+	return path, isDir
 }
 
 func (m *model) enforceRules(rules string) {
@@ -156,6 +173,8 @@ func (m *model) step(operation string) error {
 	switch operation {
 	case "mkdir", "create":
 		from = free
+	case "remove":
+		from, isDir = m.leaf(there, isDir)
 	case "link", "rename", "exchange":
 		onto, _, beside := m.existing()
 		if to = beside; operation == "exchange" || m.random.IntN(4) == 0 {
@@ -282,6 +301,9 @@ func TestModelFindsEachMissingInvalidation(t *testing.T) {
 		{"freed inode", func(m *model) {
 			// Any directory move would empty the cache, and hide this fault.
 			m.operations = []string{"mkdir", "mkdir", "remove", "remove", "read"}
+			// The fault must show in a tree that has been in use, and not only in an empty one.
+			m.changePolicy, m.mayMount = nil, false
+			m.check(m.run(2000))
 			detach("track-inode_freed-*")(m)
 		}},
 	} {
