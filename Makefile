@@ -7,7 +7,7 @@ C_SOURCES = $(wildcard bpf/*.[ch])
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 GUEST_TESTS := ./internal/guest/... ./test/...
 
-.PHONY: build setup demo dashboard test test-unit test-guest soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
+.PHONY: build setup demo dashboard test test-unit test-guest test-guest-kernel test-guest-others soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -29,10 +29,16 @@ test-unit:
 	@scripts/setup.sh test
 	go test $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
 
-# One package at a time, because each guest takes two CPUs.
+# Two halves of about equal length, side by side. The other packages share a release build, so they take turns.
 test-guest:
 	@scripts/setup.sh test
-	go test -p 1 -count 1 -timeout 40m $(GUEST_TESTS)
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-guest-kernel test-guest-others
+
+test-guest-kernel:
+	go test -count 1 -timeout 1h ./test/kernel
+
+test-guest-others:
+	go test -p 1 -count 1 -timeout 40m $$(go list $(GUEST_TESTS) | grep -v /test/kernel)
 
 test-arm64:
 	@scripts/setup.sh guest arm64

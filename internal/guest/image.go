@@ -49,6 +49,11 @@ func addContents(arch architecture, root string, options Options) error {
 	}
 	// Building over the last build lets Go skip the link when nothing has changed.
 	built := arch.binaries(checkout)
+	lock, err := toolcache.Lock("build-" + toolcache.Key(built))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	binaries := append([]string{"./internal/guest/agent"}, options.Binaries...)
 	if err := arch.build(checkout, append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/"}, binaries...)...); err != nil {
 		return err

@@ -4,7 +4,9 @@ package toolcache
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +31,22 @@ func Key(inputs ...string) string {
 	return hex.EncodeToString(sum[:6])
 }
 
+// Lock waits until no other process holds this name.
+func Lock(name string) (io.Closer, error) {
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	lock, err := os.Create(filepath.Join(root, name+".lock"))
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", lock.Name(), err), lock.Close())
+	}
+	return lock, nil
+}
+
 // Dir returns the cached directory of this name. If there is none, fill makes it.
 // Processes that ask at once wait for the first, and a fill that fails leaves nothing.
 func Dir(name string, fill func(dir string) error) (string, error) {
@@ -37,14 +55,11 @@ func Dir(name string, fill func(dir string) error) (string, error) {
 		return "", err
 	}
 	dir := filepath.Join(root, name)
-	lock, err := os.Create(dir + ".lock")
+	lock, err := Lock(name)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-		return "", fmt.Errorf("lock %s: %w", dir, err)
-	}
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
