@@ -32,7 +32,7 @@ test-unit:
 # Two halves of about equal length, side by side. The other packages share a release build, so they take turns.
 test-guest:
 	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-guest-kernel test-guest-others
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-guest-kernel test-guest-others
 
 test-guest-kernel:
 	go test -count 1 -timeout 1h ./test/kernel
