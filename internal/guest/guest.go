@@ -25,8 +25,7 @@ type Options struct {
 	// and Main takes each in turn.
 	Kernel     string
 	KernelArgs []string
-	// CPUs is 2 unless set, and MemoryMiB is 2048.
-	CPUs      int
+	// MemoryMiB is 2048 unless set.
 	MemoryMiB int
 	// CountInstructions makes one nanosecond of the guest's clock one instruction, on one CPU.
 	CountInstructions bool

@@ -86,7 +86,7 @@ func qemuArguments(arch architecture, kernel, disk string, options Options) []st
 		"-device", "virtio-serial-pci,max_ports=2",
 		"-device", "virtserialport,chardev=agent,nr=1",
 	)
-	cpus := strconv.Itoa(cmp.Or(options.CPUs, 2))
+	cpus := cmp.Or(os.Getenv("GUEST_CPUS"), "2")
 	switch {
 	case options.CountInstructions:
 		return append(arguments, "-accel", "tcg", "-cpu", arch.cpu, "-smp", "1", "-icount", "shift=0,sleep=off")
