@@ -44,6 +44,32 @@ __noinline u64 punish(u64 packed, u64 generation)
 	return node->rule;
 }
 
+struct name_mixer {
+	u64 dentry;
+	u64 hash;
+};
+
+static long mix_name(u32 round, struct name_mixer *mixer)
+{
+	u64 dentry = mixer->dentry;
+
+	mixer->hash = mix(mixer->hash, PEEK(dentry, dentry, d_name.hash_len), secret());
+	mixer->dentry = PEEK(dentry, dentry, d_parent);
+	return mixer->dentry == dentry ? ROUND_LAST : ROUND_NEXT;
+}
+
+// A dentry's address says too little: it is reused, any directory above it can be renamed,
+// and a file opened by its handle, or a memfd, has only its inode to tell it from another.
+static __always_inline u64 mix_file(u64 hash, u64 dentry)
+{
+	struct name_mixer mixer = {.dentry = dentry};
+
+	hash = mix(hash, PEEK(inode, PEEK(dentry, dentry, d_inode), i_ino), secret());
+	mixer.hash = mix(hash, PEEK(dentry, dentry, d_sb), secret());
+	bpf_loop(MAX_ROUNDS, mix_name, &mixer, 0);
+	return mixer.hash;
+}
+
 // Tells one attempt from another of the same source.
 __noinline u64 attempt_hash(const struct writer *writer, u64 verdict, u64 subject)
 {
@@ -54,10 +80,8 @@ __noinline u64 attempt_hash(const struct writer *writer, u64 verdict, u64 subjec
 	hash = mix(hash, writer->target.object, secret());
 	hash = mix(hash, PEEK(task_struct, bpf_get_current_task(), self_exec_id), secret());
 	hash = mix(hash, writer->target.context, secret());
-	// A dentry's address can be reused, and a dentry can be renamed. Its name's hash covers its parent
-	// too.
 	if (writer->has_path)
-		return mix(hash, PEEK(dentry, writer->target.object, d_name.hash_len), secret());
+		return mix_file(hash, writer->target.object);
 	return mix(hash, writer->target.detail, secret());
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lintel/lintel/sensor"
 )
@@ -51,6 +52,38 @@ func TestAttemptsOnDifferentPeersAreNotFolded(t *testing.T) {
 	w.enforce(`rules: {net: {addresses: ["[fd00::/8]"], connect: [$D/bin/reader]}}`)
 	w.start("$D/bin/other").want(barred, "udp-connect [fd00::1]:9", "udp-connect [fd00::80:0:80:0:81]:9")
 	w.wantEvents("violation net deny connect [fd00::1]:9", "violation net deny connect [fd00::80:0:80:0:81]:9")
+}
+
+// Such files have no name, and the kernel gives one the dentry that it has just taken from another.
+func TestAttemptsOnDifferentNamelessFilesAreNotFolded(t *testing.T) {
+	w := newWorld(t).keys()
+	other := w.start("$D/bin/other")
+	var reads []string
+	for i := range 30 {
+		path := fmt.Sprint("$D/srv/keys/nameless", i)
+		w.files(path)
+		other.want(allowed, "handle "+path)
+		reads = append(reads, "read-handle / "+other.output)
+	}
+	w.enforce(keysPolicy)
+	w.dropCaches()
+	for _, read := range reads {
+		other.want(refused, read)
+		// A dentry is freed after a grace period.
+		time.Sleep(30 * time.Millisecond)
+	}
+	w.wantEvents(slices.Repeat([]string{undecidedRead}, len(reads))...)
+}
+
+func TestAttemptsBeforeAndAfterAMoveAreNotFolded(t *testing.T) {
+	w := newWorld(t).keys()
+	w.files("$D/srv/keys/old/a/f")
+	w.enforce(keysPolicy)
+	other := w.start("$D/bin/other")
+	other.want(refused, "read $D/srv/keys/old/a/f")
+	w.start("$D/bin/writer").want(allowed, "rename $D/srv/keys/old $D/srv/keys/new")
+	other.want(refused, "read $D/srv/keys/new/a/f")
+	w.wantEvents("violation keys deny read $D/srv/keys/old/a/f", "violation keys deny read $D/srv/keys/new/a/f")
 }
 
 func TestANoisyProcessHidesNoOthersFirstViolation(t *testing.T) {

@@ -85,6 +85,14 @@ func TestAReusedInodeNumberBringsNoOldVerdict(t *testing.T) {
 	}
 }
 
+const undecidedRead = "violation keys deny read (its target could not be worked out, and the rule may cover it)"
+
+// dropCaches makes the kernel forget the names that are not in use. One that was used lately gets a second chance.
+func (w *world) dropCaches() {
+	w.Helper()
+	w.sh("sync; echo 2 > /proc/sys/vm/drop_caches; sleep 0.2; echo 2 > /proc/sys/vm/drop_caches")
+}
+
 func TestAFileHandleGetsRoundNoRule(t *testing.T) {
 	w := newWorld(t).keys()
 	filesystems["xfs"](w)
@@ -102,15 +110,14 @@ func TestAFileHandleGetsRoundNoRule(t *testing.T) {
 
 	// A file that is not in memory comes back with no path.
 	before := w.stats().Errors["disconnected_path"]
-	w.sh("sync; echo 2 > /proc/sys/vm/drop_caches; sleep 0.2; echo 2 > /proc/sys/vm/drop_caches")
+	w.dropCaches()
 	other.want(refused, key, public)
 	other.want(allowed, unruled)
 	reader.want(allowed, key)
 	if got := w.stats().Errors["disconnected_path"] - before; got != 3 {
 		t.Errorf("%d undecided opens were counted, want 3", got)
 	}
-	const undecided = "violation keys deny read (its target could not be worked out, and the rule may cover it)"
-	w.wantEvents(undecided, undecided)
+	w.wantEvents(undecidedRead, undecidedRead)
 	other.want(allowed, "read $D/srv/public", public)
 }
 
