@@ -36,7 +36,8 @@ func (c *compiler) bindPrograms() {
 		}
 		if d := b.definition; d.Container != nil && (program.HasExe || d.Cwd != nil || len(d.Code)+len(d.Inherit)+len(d.OnlyRuns) > 0) {
 			awaited := &plan.Mark{Warden: b.warden}
-			if d.Script != nil {
+			// An exe may turn out to be a script.
+			if program.HasExe {
 				awaited.ScriptOf = []int{index}
 			}
 			c.plan.Awaited = append(c.plan.Awaited, awaited)

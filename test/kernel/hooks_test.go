@@ -59,6 +59,7 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 		{"programs: {p: {container: {name: c}, exe: /p}}\nrules: {r: {addresses: [192.0.2.1], connect: [p]}}", granted + peers},
 		{"rules: {r: {addresses: [192.0.2.1], connect: [$D/p]}}", granted + peers},
 		{"rules: {r: {files: [$D/s], action: isolate}}", files + tasks + peers + " socket_accept socket_recvmsg file_permission"},
+		{"programs: {p: {container: {name: c}, exe: /may-be-a-script, only_runs: []}}", "file_open" + tasks + places},
 		{"programs: {p: {exe: $D/p, only_runs: [$D/q]}}", canary + tasks + places},
 		{"programs: {p: {user: user, only_connects: [192.0.2.1]}}", canary + tasks + peers + " task_fix_setuid"},
 		{"harden: {loader_env: deny}", canary + tasks},
