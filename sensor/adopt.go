@@ -10,8 +10,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/cilium/ebpf/link"
-
 	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/plan"
 )
@@ -23,9 +21,6 @@ const maxSurveys = 32
 // From then on, fork and exec keep them right.
 func (s *Sensor) adoptProcesses() error {
 	in := s.install
-	if err := s.loadSurvey(); err != nil {
-		return err
-	}
 	// The kernel reads these through their addresses.
 	texts := map[process][]byte{}
 	defer func() {
@@ -75,22 +70,6 @@ func (s *Sensor) adoptProcesses() error {
 
 // process is a process between two execs.
 type process struct{ task, stamp uint64 }
-
-func (s *Sensor) loadSurvey() error {
-	if s.install.survey != nil {
-		return nil
-	}
-	survey := hook{program: bpf.CProgSurveyTask, target: "task"}
-	programs, err := s.load([]hook{survey})
-	if err != nil {
-		return err
-	}
-	defer programs.Close()
-	if s.install.survey, err = link.AttachIter(link.IterOptions{Program: programs.Programs[survey.pinName()]}); err != nil {
-		return fmt.Errorf("attach the survey of processes: %w", err)
-	}
-	return nil
-}
 
 func (in *install) runSurvey() ([]bpf.CSurvey, error) {
 	output, err := in.survey.Open()

@@ -133,7 +133,7 @@ func (s *Sensor) publish(next *manifest, tables *layout.Tables, hasNews bool) er
 	if err := in.stage(slotOf(generation), tables, pages); err != nil {
 		return err
 	}
-	if hasNews && in.has(bpf.CProgTaskFreed) {
+	if hasNews && in.survey != nil && in.has(bpf.CProgTaskFreed) {
 		atomic.StoreUint64(&in.state.Staged, generation)
 		if err := s.adoptProcesses(); err != nil {
 			return err

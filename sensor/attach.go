@@ -3,7 +3,6 @@ package sensor
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -12,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 
 	"github.com/lintel/lintel/internal/bpf"
@@ -22,6 +20,10 @@ import (
 func (s *Sensor) attach(wanted []hook) error {
 	in := s.install
 	missing := slices.DeleteFunc(slices.Clone(wanted), func(h hook) bool { return in.links[h.pinName()] != nil || in.absent[h.target] })
+	// The survey comes with the hooks that follow processes, so that the kernel's types are decoded once.
+	if in.survey == nil && slices.ContainsFunc(wanted, func(h hook) bool { return h.program == bpf.CProgTaskFreed }) {
+		missing = append(missing, surveyHook)
+	}
 	if len(missing) == 0 {
 		return nil
 	}
@@ -37,21 +39,32 @@ func (s *Sensor) attach(wanted []hook) error {
 		if program == nil {
 			continue
 		}
-		if h.program == bpf.CProgMoveEnds {
-			in.restartEpochs()
-		}
-		var attached link.Link
-		if program.Type() == ebpf.LSM {
-			attached, err = link.AttachLSM(link.LSMOptions{Program: program})
-		} else {
-			attached, err = link.AttachTracing(link.TracingOptions{Program: program})
-		}
-		if err != nil {
+		if err := s.attachOne(h, program); err != nil {
 			return fmt.Errorf("attach to %s: %w", h.target, err)
 		}
-		s.view(func() { in.links[h.pinName()] = attached })
 	}
 	return nil
+}
+
+func (s *Sensor) attachOne(h hook, program *ebpf.Program) (err error) {
+	in := s.install
+	if h == surveyHook {
+		in.survey, err = link.AttachIter(link.IterOptions{Program: program})
+		return err
+	}
+	if h.program == bpf.CProgMoveEnds {
+		in.restartEpochs()
+	}
+	var attached link.Link
+	if program.Type() == ebpf.LSM {
+		attached, err = link.AttachLSM(link.LSMOptions{Program: program})
+	} else {
+		attached, err = link.AttachTracing(link.TracingOptions{Program: program})
+	}
+	if err == nil {
+		s.view(func() { in.links[h.pinName()] = attached })
+	}
+	return err
 }
 
 // restartEpochs mends an epoch that was left odd when the hooks on moves were last detached.
@@ -59,56 +72,6 @@ func (in *install) restartEpochs() {
 	for i := range in.state.Epochs {
 		atomic.AndUint32(&in.state.Epochs[i], ^uint32(1))
 	}
-}
-
-// load has the kernel verify the hooks' programs, which it returns under the hooks' pin names.
-func (s *Sensor) load(list []hook) (*ebpf.Collection, error) {
-	spec, err := loadSpec(s.install.cacheEntries)
-	if err != nil {
-		return nil, err
-	}
-	types := btf.NewCache()
-	kernel, err := types.Kernel()
-	if err != nil {
-		return nil, fmt.Errorf("read the kernel's types: %w", err)
-	}
-	all := spec.Programs
-	spec.Programs = map[string]*ebpf.ProgramSpec{}
-	for _, h := range list {
-		name, err := programFor(h, kernel)
-		if errors.Is(err, btf.ErrNotFound) && h.optional {
-			s.install.absent[h.target] = true
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("this kernel has no usable %s hook: %w", h.target, err)
-		}
-		program := all[name].Copy()
-		program.Name, program.AttachTo = mapNamePrefix+h.program, h.target
-		spec.Programs[h.pinName()] = program
-	}
-	shared := maps.Clone(s.install.maps)
-	maps.Copy(shared, s.ledger.maps)
-	return ebpf.NewCollectionWithOptions(spec.CollectionSpec, ebpf.CollectionOptions{MapReplacements: shared, Cache: types})
-}
-
-// programFor picks a hook's program. The arguments of the hooks on writes differ between kernels.
-func programFor(h hook, kernel *btf.Spec) (string, error) {
-	if h.program != writeProgram && !h.optional {
-		return h.program, nil
-	}
-	var target *btf.Func
-	if err := kernel.TypeByName("bpf_lsm_"+h.target, &target); err != nil || h.program != writeProgram {
-		return h.program, err
-	}
-	if prototype, ok := target.Type.(*btf.FuncProto); ok {
-		switch slices.IndexFunc(prototype.Params, func(p btf.FuncParam) bool { return p.Name == "dentry" }) {
-		case 0:
-			return bpf.CProgWriteArgument0, nil
-		case 1:
-			return bpf.CProgWriteArgument1, nil
-		}
-	}
-	return "", errors.New("its arguments are not those that Lintel knows")
 }
 
 // detach removes every hook but these.

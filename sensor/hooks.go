@@ -39,6 +39,9 @@ func hooks(class, program string, targets []string) (list []hook) {
 
 var canaryHook = guards(bpf.CProgCanary, "task_getioprio")
 
+// surveyHook lists the running processes on request. It is never pinned.
+var surveyHook = hook{program: bpf.CProgSurveyTask, target: "task"}
+
 // needs is what a plan asks of the kernel.
 type needs struct {
 	places, covers, restrictsRun              bool
