@@ -6,10 +6,10 @@ LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 C_SOURCES = $(wildcard bpf/*.[ch])
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 GUEST_TESTS := ./internal/guest/... ./test/...
-RACE_TESTS := TestRace|TestTheBooksBalanceWhileEventsAreBeingRead
-SOAK_ONLY_TESTS := TestRPM|TestBenchTimes
+GUEST_JOBS := test-guest-others test-guest-kernel test-guest-races
+TWO_AT_A_TIME = $(MAKE) --no-print-directory --jobs 2 --keep-going
 
-.PHONY: build setup demo dashboard test test-unit test-guest test-guest-kernel test-guest-others soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
+.PHONY: build setup demo dashboard test test-unit test-guest $(GUEST_JOBS) soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -25,24 +25,27 @@ dashboard:
 	@scripts/setup.sh test node
 	go run ./internal/demo -dashboard
 
-test: test-unit test-guest
+test:
+	@scripts/setup.sh test
+	@$(TWO_AT_A_TIME) test-unit $(GUEST_JOBS)
 
 test-unit:
 	@scripts/setup.sh test
 	go test $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
 
-# Two halves of about equal length, side by side, in guests of one CPU where that will do.
-# The other packages share a release build, so they take turns.
 test-guest:
 	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-guest-kernel test-guest-others
+	@$(TWO_AT_A_TIME) $(GUEST_JOBS)
+
+# These packages share a release build, so they take turns.
+test-guest-others:
+	GUEST_CPUS=1 go test -p 1 -count 1 -timeout 40m $$(go list $(GUEST_TESTS) | grep -v /test/kernel)
 
 test-guest-kernel:
-	GUEST_CPUS=1 go test -count 1 -timeout 1h -skip '$(RACE_TESTS)' ./test/kernel
+	GUEST_CPUS=1 go test -count 1 -timeout 1h -skip ^TestRace ./test/kernel
 
-test-guest-others:
-	GUEST_CPUS=1 go test -p 1 -count 1 -timeout 40m -skip '$(SOAK_ONLY_TESTS)' $$(go list $(GUEST_TESTS) | grep -v /test/kernel)
-	go test -count 1 -timeout 20m -run '$(RACE_TESTS)' ./test/kernel
+test-guest-races:
+	GUEST_CPUS=2 go test -count 1 -timeout 20m -run ^TestRace ./test/kernel
 
 test-arm64:
 	@scripts/setup.sh guest arm64

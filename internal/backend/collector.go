@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/lintel/lintel/internal/toolcache"
@@ -17,7 +18,7 @@ func CollectorBinary() (string, error) {
 	}
 	dir, err := toolcache.Dir("otelcol-"+key, func(dir string) error {
 		fmt.Fprintln(os.Stderr, "Building the OpenTelemetry Collector from its Go modules. That takes a few minutes, once.")
-		return toolcache.Build(source, "build", "-o", filepath.Join(dir, "otelcol"), ".")
+		return toolcache.Build(source, runtime.GOARCH, "build", "-o", filepath.Join(dir, "otelcol"), ".")
 	})
 	return filepath.Join(dir, "otelcol"), err
 }

@@ -44,12 +44,6 @@ func chosenArchitecture() (architecture, error) {
 
 func (a architecture) native() bool { return a.name == runtime.GOARCH }
 
-func (a architecture) build(dir string, arguments ...string) error {
-	command := exec.Command("go", arguments...)
-	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+a.name)
-	return toolcache.Run(command)
-}
-
 // binaries is where a checkout keeps what it built for such a guest.
 func (a architecture) binaries(checkout string) string {
 	return filepath.Join(checkout, "build/guest", a.name)

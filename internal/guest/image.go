@@ -55,7 +55,7 @@ func addContents(arch architecture, root string, options Options) error {
 	}
 	defer lock.Close()
 	binaries := append([]string{"./internal/guest/agent"}, options.Binaries...)
-	if err := arch.build(checkout, append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/"}, binaries...)...); err != nil {
+	if err := toolcache.Build(checkout, arch.name, append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/"}, binaries...)...); err != nil {
 		return err
 	}
 	if err := place(filepath.Join(built, "agent"), filepath.Join(root, agentPath)); err != nil {

@@ -25,6 +25,14 @@ func Inside() bool {
 // Soak reports whether SOAK asks for the full-size runs.
 func Soak() bool { return os.Getenv("SOAK") != "" }
 
+// SkipUnlessSoak keeps a long test for the full-size runs.
+func SkipUnlessSoak(t *testing.T) {
+	t.Helper()
+	if !Soak() {
+		t.Skip(`"make soak" runs this`)
+	}
+}
+
 // Main is a package's TestMain. On the host it runs the test binary in a guest on each kernel, and exits.
 // In the guest it runs the tests, with the package's testdata in their working directory.
 func Main(m *testing.M, options Options) {
@@ -121,5 +129,5 @@ func staticTestBinary(checkout, dir string) (string, error) {
 		return self, nil
 	}
 	static := filepath.Join(arch.binaries(checkout), filepath.Base(self))
-	return static, arch.build(dir, "test", "-c", "-vet=off", "-ldflags=-w", "-o", static)
+	return static, toolcache.Build(dir, arch.name, "test", "-c", "-vet=off", "-ldflags=-w", "-o", static)
 }

@@ -100,10 +100,10 @@ func Checkout() (string, error) {
 }
 
 // Build runs "go" in dir with cgo off, so that what it builds is static.
-func Build(dir string, arguments ...string) error {
+func Build(dir, goarch string, arguments ...string) error {
 	command := exec.Command("go", arguments...)
 	command.Dir = dir
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+goarch)
 	return Run(command)
 }
 

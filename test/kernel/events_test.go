@@ -114,7 +114,7 @@ func TestANoisyProcessHidesNoOthersFirstViolation(t *testing.T) {
 	w.wantBooksBalance(before, w.events())
 }
 
-func TestTheBooksBalanceWhileEventsAreBeingRead(t *testing.T) {
+func TestRaceBetweenEventsAndTheirReaderKeepsTheBooks(t *testing.T) {
 	w := newWorld(t).keys()
 	w.enforce(keysPolicy)
 	before := w.books()

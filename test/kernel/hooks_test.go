@@ -10,10 +10,8 @@ import (
 )
 
 // attachedHooks asks the kernel, not the sensor.
-func (w *world) attachedHooks() string {
+func (w *world) attachedHooks(kernel *btf.Spec) string {
 	w.Helper()
-	kernel, err := btf.LoadKernelSpec()
-	w.check(err)
 	var names []string
 	var links link.Iterator
 	defer links.Close()
@@ -50,6 +48,8 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 		maps    = " mmap_file file_mprotect"
 	)
 	w := newWorld(t)
+	kernel, err := btf.LoadKernelSpec()
+	w.check(err)
 	// In this order, each reload has little to verify.
 	for _, c := range []struct{ policy, hooks string }{
 		{"rules: {r: {files: [$D/s], read: [$D/p]}}", granted},
@@ -74,7 +74,7 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 	} {
 		w.enforce(c.policy)
 		want := sortedWords(c.hooks)
-		if got := w.attachedHooks(); got != want {
+		if got := w.attachedHooks(kernel); got != want {
 			t.Errorf("%s\nthe kernel has: %s\nwant:           %s", c.policy, got, want)
 		}
 		if got := sortedWords(strings.Join(w.stats().Hooks, " ")); got != want {

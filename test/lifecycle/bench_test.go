@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/lintel/lintel/internal/guest"
 	"github.com/lintel/lintel/internal/opencost"
 	"github.com/lintel/lintel/test/internal/rig"
 )
 
 func TestBenchTimesHitsAndMissesAndLeavesNothing(t *testing.T) {
+	guest.SkipUnlessSoak(t)
 	var rows []opencost.Row
 	if err := json.Unmarshal([]byte(rig.Shell(t, "mkdir -p /srv/bench; lintel bench --json --dir /srv/bench")), &rows); err != nil || len(rows) != 3 {
 		t.Fatal(rows, err)

@@ -66,6 +66,7 @@ func TestDeb(t *testing.T) {
 }
 
 func TestRPM(t *testing.T) {
+	guest.SkipUnlessSoak(t)
 	release, err := node.Release()
 	if err != nil {
 		t.Fatal(err)

@@ -59,13 +59,18 @@ func TestDelivery(t *testing.T) {
 	kernels := guest.Kernels()
 	for i, kernel := range kernels {
 		t.Run(kernel, func(t *testing.T) {
+			// What differs between kernels is tested on each in test/kernel.
+			last := i == len(kernels)-1
+			if !last {
+				guest.SkipUnlessSoak(t)
+			}
 			s := boot(t, kernel)
 			run := func(name string, test func(*rig, size)) {
 				t.Run(name, func(t *testing.T) { test(newRig(t, s), testSize()) })
 			}
 			run("flood while stopped", floodWhileStopped)
 			run("names and traces", namesAndTraces)
-			if i == len(kernels)-1 { // The rest does not depend on the kernel.
+			if last { // The rest does not depend on the kernel.
 				run("outage with a restart", outageWithRestart)
 				run("hung collector", hungCollector)
 				run("full disk and unread output", fullDiskAndUnreadOutput)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -52,7 +53,7 @@ func Release() (string, error) {
 		return "", err
 	}
 	dir := filepath.Join(checkout, "build/test-dist")
-	return dir, toolcache.Build(checkout, "run", "./internal/dist", "-arch", "amd64", "-version", Version, "-out", dir)
+	return dir, toolcache.Build(checkout, runtime.GOARCH, "run", "./internal/dist", "-arch", "amd64", "-version", Version, "-out", dir)
 }
 
 // Options describe a guest with containerd, Lintel and both images.
