@@ -59,7 +59,7 @@ func (g *Guest) WriteFile(ctx context.Context, path, content string) error {
 
 // Start starts the command.
 func (c *Cmd) Start() error {
-	stream, reply, err := wire.Open(c.guest.session, wire.Request{Run: c.Args, Env: c.Env, Dir: c.Dir})
+	stream, reply, err := c.guest.open(wire.Request{Run: c.Args, Env: c.Env, Dir: c.Dir})
 	if err != nil {
 		return fmt.Errorf("start %s in the guest: %w", c.Args[0], err)
 	}
@@ -85,7 +85,7 @@ func (c *Cmd) relay() error {
 		var output wire.Output
 		switch err := c.stream.Receive(&output); {
 		case err != nil:
-			return fmt.Errorf("the guest stopped: %w\n%s", err, c.guest.Console())
+			return c.guest.machine.stoppedError(err)
 		case output.Exited && output.Status != 0:
 			return &ExitError{Status: output.Status}
 		case output.Exited:

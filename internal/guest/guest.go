@@ -110,11 +110,19 @@ func (g *Guest) ShareHostPort(port int) error {
 	g.mutex.Lock()
 	g.hostPorts = append(g.hostPorts, port)
 	g.mutex.Unlock()
-	stream, _, err := wire.Open(g.session, wire.Request{Listen: port})
+	stream, _, err := g.open(wire.Request{Listen: port})
 	if err != nil {
 		return fmt.Errorf("share port %d with the guest: %w", port, err)
 	}
 	return stream.Close()
+}
+
+func (g *Guest) open(request wire.Request) (*wire.Stream, wire.Reply, error) {
+	stream, reply, err := wire.Open(g.session, request)
+	if _, refused := errors.AsType[wire.RefusedError](err); err != nil && !refused {
+		err = g.machine.stoppedError(err)
+	}
+	return stream, reply, err
 }
 
 func (g *Guest) dialHost(stream *wire.Stream, request wire.Request) error {

@@ -82,8 +82,12 @@ func TestGuest(t *testing.T) {
 		}
 	})
 	t.Run("a kernel panic is a failure", func(t *testing.T) {
-		if _, err := g.Shell(ctx, "echo c >/proc/sysrq-trigger"); err == nil || !strings.Contains(err.Error(), "Kernel panic") {
-			t.Errorf("got %v", err)
+		_, during := g.Shell(ctx, "echo c >/proc/sysrq-trigger")
+		_, after := g.Shell(ctx, "true")
+		for _, err := range []error{during, after, g.ShareHostPort(8081)} {
+			if err == nil || !strings.Contains(err.Error(), "Kernel panic") {
+				t.Errorf("got %v", err)
+			}
 		}
 	})
 }

@@ -20,13 +20,17 @@ import (
 	"github.com/lintel/lintel/internal/transcript"
 )
 
-const bootTimeout = 5 * time.Minute
+const (
+	bootTimeout = 5 * time.Minute
+	exitTimeout = 30 * time.Second
+)
 
 // machine is a QEMU process, and the port that leads to the agent in it.
 type machine struct {
 	command *exec.Cmd
 	port    net.Conn
 	console transcript.Buffer
+	exited  chan struct{}
 }
 
 func boot(ctx context.Context, arch architecture, kernel, disk string, options Options) (*machine, error) {
@@ -36,7 +40,7 @@ func boot(ctx context.Context, arch architecture, kernel, disk string, options O
 	}
 	ours, theirs := os.NewFile(uintptr(pair[0]), "port"), os.NewFile(uintptr(pair[1]), "port")
 	defer ours.Close()
-	m := &machine{command: exec.Command(arch.qemu, qemuArguments(arch, kernel, disk, options)...)}
+	m := &machine{command: exec.Command(arch.qemu, qemuArguments(arch, kernel, disk, options)...), exited: make(chan struct{})}
 	m.command.Stdout, m.command.Stderr = &m.console, &m.console
 	m.command.ExtraFiles = []*os.File{theirs}
 	m.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -47,6 +51,10 @@ func boot(ctx context.Context, arch architecture, kernel, disk string, options O
 	if err != nil {
 		return nil, err
 	}
+	go func() {
+		defer close(m.exited)
+		_ = m.command.Wait()
+	}()
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = m.port.Close() })()
@@ -59,8 +67,17 @@ func boot(ctx context.Context, arch architecture, kernel, disk string, options O
 
 func (m *machine) stop() {
 	_ = m.command.Process.Kill()
-	_ = m.command.Wait()
+	<-m.exited
 	_ = m.port.Close()
+}
+
+// stoppedError explains a broken port. It waits for QEMU, whose last lines may still be on their way.
+func (m *machine) stoppedError(cause error) error {
+	select {
+	case <-m.exited:
+	case <-time.After(exitTimeout):
+	}
+	return fmt.Errorf("the guest stopped: %w\n%s", cause, m.console.String())
 }
 
 func baseArguments(arch architecture, kernel string) []string {

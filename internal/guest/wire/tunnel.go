@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"errors"
 	"io"
 	"net"
 	"strconv"
@@ -11,6 +10,11 @@ import (
 
 // Loopback is the address of a loopback port.
 func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+// RefusedError is the other side's answer to a request that it could not serve.
+type RefusedError string
+
+func (e RefusedError) Error() string { return string(e) }
 
 // Open starts a stream and waits for the reply.
 func Open(session *yamux.Session, request Request) (*Stream, Reply, error) {
@@ -24,7 +28,7 @@ func Open(session *yamux.Session, request Request) (*Stream, Reply, error) {
 		err = stream.Receive(&reply)
 	}
 	if err == nil && reply.Error != "" {
-		err = errors.New(reply.Error)
+		err = RefusedError(reply.Error)
 	}
 	if err != nil {
 		_ = stream.Close()
