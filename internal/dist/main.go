@@ -78,10 +78,7 @@ func (r *release) build(architectures []string) (err error) {
 }
 
 func (r *release) compile(binary, architecture string) error {
-	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w -X main.version="+r.version, "-o", binary, "./cmd/lintel")
-	command.Dir = r.checkout
-	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+architecture)
-	return toolcache.Run(command)
+	return toolcache.Build(r.checkout, architecture, "build", "-trimpath", "-ldflags=-s -w -X main.version="+r.version, "-o", binary, "./cmd/lintel")
 }
 
 func (r *release) stageManuals() error {

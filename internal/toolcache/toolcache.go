@@ -99,11 +99,11 @@ func Checkout() (string, error) {
 	return "", fmt.Errorf("the working directory is not in a checkout of Lintel: %w", os.ErrNotExist)
 }
 
-// Build runs "go" in dir with cgo off, so that what it builds is static.
+// Build runs "go" in dir for Linux with cgo off, so that what it builds is static.
 func Build(dir, goarch string, arguments ...string) error {
 	command := exec.Command("go", arguments...)
 	command.Dir = dir
-	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+goarch)
+	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+goarch)
 	return Run(command)
 }
 
