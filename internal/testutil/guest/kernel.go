@@ -17,6 +17,7 @@ import (
 var modules = []string{
 	"virtio_pci", "virtio_console", "virtio_net", "overlay", "xfs", "btrfs", "loop", "fuse", "veth", "dummy", "tun",
 	"bridge", "binfmt_misc", "sctp", "crc32c_generic", "xxhash_generic", "blake2b_generic", "autofs4", "configfs",
+	"smc", "rds", "vsock_loopback",
 }
 
 type kernel struct {
