@@ -333,15 +333,17 @@ func TestLockOutsNeedForce(t *testing.T) {
 	host := policy.Host{Files: files}
 	options := policy.CompileOptions{Self: "/usr/bin/lintel", Needs: []string{"/etc/lintel/policy.yaml"}, NeedsWrite: []string{"/var/lib/lintel"}}
 	for text, victim := range map[string]string{
-		"rules: {r: {files: [/]}}":                                     "ordinary programs",
-		"rules: {r: {files: [/lib]}}":                                  "ordinary programs",
-		"rules: {r: {files: [/usr], read: [everyone], run: []}}":       "ordinary programs",
-		"rules: {r: {devices: [/dev/null]}}":                           "ordinary programs",
-		"programs: {all: {user: \"0\", only_runs: [/usr/bin/lintel]}}": "ordinary programs",
-		"rules: {r: {files: [/etc/lintel]}}":                           "Lintel itself",
-		"rules: {r: {files: [/var], read: [everyone]}}":                "Lintel itself",
-		"rules: {r: {files: [/usr, /etc, /lib], read: [everyone]}}":    "",
-		"rules: {r: {files: [/etc/lintel], read: [/usr/bin/lintel]}}":  "",
+		"rules: {r: {files: [/]}}":                                      "ordinary programs",
+		"rules: {r: {files: [/lib]}}":                                   "ordinary programs",
+		"rules: {r: {files: [/usr], read: [everyone], run: []}}":        "ordinary programs",
+		"rules: {r: {devices: [/dev/null]}}":                            "ordinary programs",
+		"programs: {all: {user: \"0\", only_runs: [/usr/bin/lintel]}}":  "ordinary programs",
+		"rules: {r: {files: [/etc/lintel]}}":                            "Lintel itself",
+		"rules: {r: {files: [/var], read: [everyone]}}":                 "Lintel itself",
+		"rules: {r: {files: [/usr, /etc, /lib], read: [everyone]}}":     "",
+		"rules: {r: {files: [/etc/lintel], read: [/usr/bin/lintel]}}":   "",
+		"rules: {r: {files: [/etc], quiet: [everyone]}}":                "ordinary programs",
+		"rules: {r: {files: [/etc], action: audit, quiet: [everyone]}}": "",
 	} {
 		_, err := policy.Compile(parsed(t, text), host, options)
 		if victim == "" && err != nil || victim != "" && (err == nil || !strings.Contains(err.Error(), "would stop "+victim)) {

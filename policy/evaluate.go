@@ -17,6 +17,8 @@ type Verdict struct {
 	// Allowed is false for any violation. When Action is Audit, the operation goes ahead all the same.
 	Allowed bool
 	Action  Action
+	// Quiet is set for a violation that is only counted. Its Action is then Quiet if it is refused, and otherwise Audit.
+	Quiet bool
 	// Rule is the rule that decided, or "" if none covers the target. Built-in rules have no Position.
 	Rule     string
 	Position Position
@@ -76,7 +78,9 @@ func (c *Compiled) judgeOwned(who Identity, rule *plan.Rule, operation Operation
 	default:
 		verdict.Reason = fmt.Sprintf("the process has no grant to %s it", operation)
 	}
-	if rule.Quiet.Everyone || slices.ContainsFunc(rule.Quiet.Programs, func(i int) bool { return who.members[i].is || who.members[i].holds }) {
+	isMember := func(index int) bool { return who.members[index].is || who.members[index].holds }
+	verdict.Quiet = rule.Quiet.Everyone || slices.ContainsFunc(rule.Quiet.Programs, isMember)
+	if verdict.Quiet && verdict.refused {
 		verdict.Action = Quiet
 	}
 	return verdict

@@ -39,7 +39,7 @@ var ruleKeys = keyTable[ruleDraft]{
 		func(_ *parser, r *ruleDraft, n *yaml.Node) { r.use = n }},
 	{"refuse", "Who, with all they start, has no right under this rule, whatever else it grants.", listShape(textShape),
 		func(_ *parser, r *ruleDraft, n *yaml.Node) { r.refuse = n }},
-	{"quiet", "Who is refused and counted with no record, kill or alert.", listShape(textShape),
+	{"quiet", "Whose violations are counted with no record, kill or alert.", listShape(textShape),
 		func(_ *parser, r *ruleDraft, n *yaml.Node) { r.quiet = n }},
 	{"action", "What happens on a violation. The default is the file's action.", wordShape(ruleActions),
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Action = parseWord[Action](p, n, "action", ruleActions) }},

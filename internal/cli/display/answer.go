@@ -30,7 +30,11 @@ func (o Output) Answer(answer explain.Answer) error {
 		p.section("  rule", line(strings.TrimSuffix(answer.Rule+" at "+answer.Position, " at ")))
 	}
 	if answer.Verdict == explain.Deny {
-		p.section("  action", fmt.Sprintf("%s: %s", answer.Action, consequences[answer.Action]))
+		consequence := consequences[answer.Action]
+		if answer.Quiet && answer.Action == policy.Audit {
+			consequence = "counted with no record, and not refused"
+		}
+		p.section("  action", fmt.Sprintf("%s: %s", answer.Action, consequence))
 	}
 	p.section("  process", line(answer.Process))
 	if len(answer.Holds) == 0 {

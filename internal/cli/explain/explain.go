@@ -46,6 +46,7 @@ type Answer struct {
 	Rule     string        `json:"rule,omitempty"`
 	Position string        `json:"position,omitempty"`
 	Action   policy.Action `json:"action,omitempty"`
+	Quiet    bool          `json:"quiet,omitempty"`
 
 	Process  string   `json:"process"`
 	Holds    []string `json:"holds,omitempty"`
@@ -106,7 +107,7 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	}
 	answer.Verdict, answer.Reason, answer.Rule = Allow, verdict.Reason, verdict.Rule
 	if !verdict.Allowed {
-		answer.Verdict, answer.Action = Deny, verdict.Action
+		answer.Verdict, answer.Action, answer.Quiet = Deny, verdict.Action, verdict.Quiet
 	}
 	if verdict.Position.Line > 0 {
 		answer.Position = verdict.Position.String()
