@@ -13,6 +13,7 @@ enum ledger_limit {
 	// Two to an octave: up to 8 ns, 12, 16, 24, 32 and so on.
 	LATENCY_BUCKETS = 36,
 	REASON_ROOM = 8,
+	MAX_RELAXATIONS = 64,
 };
 
 enum lookup_bit {
@@ -91,7 +92,7 @@ struct ledger {
 	u32 compiler_thread;
 	u32 last_filesystem;
 	u32 spare_word;
-	// Until this many nanoseconds since boot, one rule is only audited, or with 0 all are.
+	// The one relaxation of an install that has no map of them. The sensor moves it to the map.
 	u64 relaxed_until;
 	u64 relaxed_rule;
 	u32 spare[16];

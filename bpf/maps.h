@@ -122,6 +122,11 @@ struct {
 	MAP(HASH, u32, struct filesystem, MAX_FILESYSTEMS, 0);
 } filesystems SEC(".maps");
 
+// Until when a rule is only audited, in nanoseconds since boot. The key 0 stands for every rule.
+struct {
+	MAP(HASH, u64, u64, MAX_RELAXATIONS, BPF_F_NO_PREALLOC);
+} relaxations SEC(".maps");
+
 struct {
 	MAP(LRU_HASH, struct handover_key, u8, 1024, 0);
 } handover SEC(".maps");

@@ -64,13 +64,19 @@ static __always_inline u64 graver(u64 first, u64 second)
 	return outcome_of(second) > outcome_of(first) ? second : first;
 }
 
+static __always_inline bool has_relaxation(u64 key)
+{
+	u64 *until = bpf_map_lookup_elem(&relaxations, &key);
+
+	return until && bpf_ktime_get_boot_ns() < *until;
+}
+
 // lock_key guards the relaxing itself, so it is never relaxed.
 static __always_inline bool is_relaxed(u64 rule, u64 generation)
 {
-	u64 until = READ_ONCE(ledger.relaxed_until), only = READ_ONCE(ledger.relaxed_rule);
 	struct node *lock;
 
-	if (likely(!until) || (only && only != rule) || bpf_ktime_get_boot_ns() >= until)
+	if (likely(!has_relaxation(rule) && !has_relaxation(0)))
 		return false;
 	lock = node_at(generation, NODE_LOCK);
 	return lock && lock->rule != rule;

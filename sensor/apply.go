@@ -188,6 +188,7 @@ func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
 		_ = removeInstall(s.predecessor.dir)
 		s.predecessor.close()
 		s.predecessor = nil
+		s.ledger.endPredecessorsRelaxation()
 		atomic.StoreUint64(&in.state.Predecessor, 0)
 	}
 	return nil

@@ -37,6 +37,10 @@ func openLedger(spec spec, pins *pins) (_ *ledger, err error) {
 	if l.shared.Id == 0 {
 		l.shared.Created, l.shared.Id = uint64(time.Now().UnixNano()), rand.Uint64()|1
 	}
+	if err := l.takeOverRelaxation(); err != nil {
+		l.close()
+		return nil, err
+	}
 	return l, nil
 }
 

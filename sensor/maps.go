@@ -22,7 +22,9 @@ const (
 	mapNamePrefix = "lintel_"
 )
 
-var ledgerMaps = []string{ledgerMap, bpf.CMapCounters, bpf.CMapTallies, bpf.CMapFilesystems, bpf.CMapHandover, bpf.CMapEvents}
+var ledgerMaps = []string{
+	ledgerMap, bpf.CMapCounters, bpf.CMapTallies, bpf.CMapFilesystems, bpf.CMapRelaxations, bpf.CMapHandover, bpf.CMapEvents,
+}
 
 // spec is the kernel side, ready to load.
 type spec struct {

@@ -1,22 +1,42 @@
 package sensor
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/suggest"
 	"github.com/lintel/lintel/internal/tables"
 )
 
-const lockRule = "lintel.lock"
+const (
+	lockRule = "lintel.lock"
+	// everyRule is the key of the relaxation that names no rule.
+	everyRule uint64 = 0
+)
+
+// Relaxation is a time in which a rule's refusals are only audited. An empty Rule stands for all but lock_key's.
+type Relaxation struct {
+	Rule      string
+	Remaining time.Duration
+}
 
 // Relax turns a rule's refusals into audits for a time, or with no name those of every rule but lock_key's.
-// The kernel keeps the time, so it ends with no sensor running. Each call replaces the last, and 0 ends it.
+// The kernel keeps the time, so it ends with no sensor running. It leaves other relaxations as they are.
+// A duration of 0 ends the rule's relaxation, or with no name all of them.
 func (s *Sensor) Relax(duration time.Duration, rule string) error {
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
-	var key uint64
+	key := everyRule
+	if rule != "" {
+		key = tables.RuleKey(rule)
+	}
 	switch {
 	case s.closed:
 		return errClosed
@@ -24,32 +44,69 @@ func (s *Sensor) Relax(duration time.Duration, rule string) error {
 		return fmt.Errorf("a policy cannot be relaxed for %v", duration)
 	case rule == lockRule:
 		return fmt.Errorf("the rule %q cannot be relaxed", rule)
-	case rule != "":
-		if key = tables.RuleKey(rule); s.manifest.Rules[key].Actions == 0 {
-			return fmt.Errorf("the policy in force has no rule %q; %s", rule, suggest.Fix(rule, s.manifest.ruleNames()))
-		}
+	case duration == 0:
+		return s.ledger.endRelaxations(func(other uint64) bool { return key == everyRule || other == key })
+	case rule != "" && s.manifest.Rules[key].Actions == 0:
+		return fmt.Errorf("the policy in force has no rule %q; %s", rule, suggest.Fix(rule, s.manifest.ruleNames()))
 	}
-	atomic.StoreUint64(&s.ledger.shared.RelaxedUntil, 0)
-	atomic.StoreUint64(&s.ledger.shared.RelaxedRule, key)
-	if duration > 0 {
-		atomic.StoreUint64(&s.ledger.shared.RelaxedUntil, uint64(sinceBoot())+uint64(duration))
-	}
-	return nil
+	return s.ledger.relax(key, uint64(sinceBoot()+duration))
 }
 
-// Relaxed returns what is left of the last Relax, which may have been an earlier run's, or 0.
-func (s *Sensor) Relaxed() (remaining time.Duration, rule string) {
+// Relaxations lists those that have yet to end, an earlier run's too, by the name of the rule.
+func (s *Sensor) Relaxations() (list []Relaxation) {
 	s.viewing.RLock()
 	defer s.viewing.RUnlock()
 	if s.closed {
-		return 0, ""
+		return nil
 	}
-	until, now := atomic.LoadUint64(&s.ledger.shared.RelaxedUntil), uint64(sinceBoot())
-	if until <= now {
-		return 0, ""
-	}
-	if key := atomic.LoadUint64(&s.ledger.shared.RelaxedRule); key != 0 {
-		rule = s.manifest.ruleName(key)
-	}
-	return time.Duration(until - now), rule
+	now := uint64(sinceBoot())
+	// Reading a map that this process holds open does not fail.
+	_ = readAll(s.ledger.maps[bpf.CMapRelaxations], func(key uint64, until *uint64) {
+		relaxation := Relaxation{Remaining: time.Duration(*until - now)}
+		if key != everyRule {
+			relaxation.Rule = s.manifest.ruleName(key)
+		}
+		if *until > now {
+			list = append(list, relaxation)
+		}
+	})
+	slices.SortFunc(list, func(a, b Relaxation) int { return cmp.Compare(a.Rule, b.Rule) })
+	return list
 }
+
+// Relaxed returns the first of Relaxations.
+func (s *Sensor) Relaxed() (remaining time.Duration, rule string) {
+	first := append(s.Relaxations(), Relaxation{})[0]
+	return first.Remaining, first.Rule
+}
+
+func (l *ledger) relax(key, until uint64) error {
+	if err := l.endRelaxations(func(uint64) bool { return false }); err != nil {
+		return err
+	}
+	err := l.maps[bpf.CMapRelaxations].Put(key, until)
+	if errors.Is(err, unix.E2BIG) {
+		return fmt.Errorf("%d rules are relaxed already; end some, or relax every rule at once", bpf.CLedgerLimitMAX_RELAXATIONS)
+	}
+	return err
+}
+
+// endRelaxations also frees the room of those that have run out.
+func (l *ledger) endRelaxations(ends func(key uint64) bool) error {
+	if ends(atomic.LoadUint64(&l.shared.RelaxedRule)) {
+		l.endPredecessorsRelaxation()
+	}
+	now := uint64(sinceBoot())
+	return deleteIf(l.maps[bpf.CMapRelaxations], func(key uint64, until *uint64) bool { return *until <= now || ends(key) })
+}
+
+// takeOverRelaxation copies the one relaxation that a1acadb keeps, which its install needs for as long as it enforces.
+func (l *ledger) takeOverRelaxation() error {
+	until := atomic.LoadUint64(&l.shared.RelaxedUntil)
+	if until == 0 {
+		return nil
+	}
+	return l.relax(atomic.LoadUint64(&l.shared.RelaxedRule), until)
+}
+
+func (l *ledger) endPredecessorsRelaxation() { atomic.StoreUint64(&l.shared.RelaxedUntil, 0) }

@@ -273,6 +273,7 @@ const (
 	CLedgerLimitMAX_FILESYSTEMS CLedgerLimit = 4096
 	CLedgerLimitLATENCY_BUCKETS CLedgerLimit = 36
 	CLedgerLimitREASON_ROOM     CLedgerLimit = 8
+	CLedgerLimitMAX_RELAXATIONS CLedgerLimit = 64
 )
 
 type CLimit uint32
@@ -673,6 +674,7 @@ const (
 	CMapPieces               = "pieces"
 	CMapProcesses            = "processes"
 	CMapPrograms             = "programs"
+	CMapRelaxations          = "relaxations"
 	CMapSources              = "sources"
 	CMapSwappedLoaders       = "swapped_loaders"
 	CMapTallies              = "tallies"
@@ -835,6 +837,7 @@ type CMapSpecs struct {
 	Pieces         *ebpf.MapSpec `ebpf:"pieces"`
 	Processes      *ebpf.MapSpec `ebpf:"processes"`
 	Programs       *ebpf.MapSpec `ebpf:"programs"`
+	Relaxations    *ebpf.MapSpec `ebpf:"relaxations"`
 	Sources        *ebpf.MapSpec `ebpf:"sources"`
 	SwappedLoaders *ebpf.MapSpec `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
@@ -891,6 +894,7 @@ type CMaps struct {
 	Pieces         *ebpf.Map `ebpf:"pieces"`
 	Processes      *ebpf.Map `ebpf:"processes"`
 	Programs       *ebpf.Map `ebpf:"programs"`
+	Relaxations    *ebpf.Map `ebpf:"relaxations"`
 	Sources        *ebpf.Map `ebpf:"sources"`
 	SwappedLoaders *ebpf.Map `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.Map `ebpf:"tallies"`
@@ -917,6 +921,7 @@ func (m *CMaps) Close() error {
 		m.Pieces,
 		m.Processes,
 		m.Programs,
+		m.Relaxations,
 		m.Sources,
 		m.SwappedLoaders,
 		m.Tallies,

@@ -18,11 +18,23 @@ func TestRelaxingTurnsRefusalsIntoAudits(t *testing.T) {
 	web.want(allowed, "read $D/site/page")
 	web.want(refused, "read $D/outside/secret", "write $D/site/page")
 	w.wantEvents("violation a audit read $D/site/page", "violation b deny read $D/outside/secret", webWrite+"$D/site/page")
+
+	// A second relaxation leaves the first, and each ends on its own.
+	w.check(w.sensor.Relax(time.Minute, "b"))
+	web.want(allowed, "read $D/site/page", "read $D/outside/secret")
+	if list := w.sensor.Relaxations(); len(list) != 2 || list[0].Rule != "a" || list[0].Remaining <= time.Minute || list[1].Rule != "b" {
+		t.Errorf("the relaxations are %v", list)
+	}
+	w.check(w.sensor.Relax(0, "b"))
+	web.want(allowed, "read $D/site/page")
+	web.want(refused, "read $D/outside/secret")
+	w.check(w.sensor.Relax(0, ""))
+
 	w.check(w.sensor.Relax(time.Hour, ""))
 	web.want(allowed, "write $D/outside/secret")
 	w.check(w.sensor.Relax(time.Nanosecond, ""))
 	web.want(refused, "write $D/outside/secret")
-	if left, _ := w.sensor.Relaxed(); left != 0 {
+	if left := w.sensor.Relaxations(); left != nil {
 		t.Errorf("%v is left", left)
 	}
 }
