@@ -22,7 +22,7 @@ func (p *parser) grantees(node *yaml.Node, container *Selector) (grantees Grante
 		text, ok := p.text(item)
 		switch {
 		case !ok:
-		case text == everyoneKeyword:
+		case strings.EqualFold(text, everyoneKeyword):
 			grantees.Everyone = true
 		case strings.Contains(text, "/"):
 			if exe := p.path(item); exe != nil {

@@ -69,11 +69,11 @@ func (p *parser) device(node *yaml.Node) *Path {
 	if !ok {
 		return nil
 	}
-	if text == "gpu" {
-		return &Path{Pattern: text, Position: p.at(node)}
+	if strings.EqualFold(text, gpuKeyword) {
+		return &Path{Pattern: gpuKeyword, Position: p.at(node)}
 	}
 	if !strings.HasPrefix(path.Clean(text), "/dev/") {
-		p.errorf(node, `write "gpu", in lower case, or a path under /dev`, "unknown device %.256q", text)
+		p.errorf(node, `write "gpu", or a path under /dev`, "unknown device %.256q", text)
 		return nil
 	}
 	return p.path(node)

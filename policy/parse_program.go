@@ -11,7 +11,12 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-var loggedOperations = []string{"open", "exec"}
+var (
+	loggedOperations = []string{"open", "exec"}
+	trueWords        = []string{"true", "yes", "on"}
+	falseWords       = []string{"false", "no", "off"}
+	truthShape       = eitherShape(jsonShape{"type": "boolean"}, anyCaseShape(slices.Concat(trueWords, falseWords)))
+)
 
 var programKeys = keyTable[Program]{
 	{"exe", "The executable.", pathShape,
@@ -27,14 +32,14 @@ var programKeys = keyTable[Program]{
 		func(p *parser, g *Program, n *yaml.Node) { g.Code = p.pathList(n) }},
 	{"env", `Code-loading variables that it may have. "*" is any value.`, namedShape(scalarShape), (*parser).env},
 	{"verity", "The fs-verity digest that the executable must have.",
-		jsonShape{"type": "string", "pattern": "^sha256:[0-9a-fA-F]{64}$"}, (*parser).verity},
+		jsonShape{"type": "string", "pattern": "^" + anyCase("sha256") + ":[0-9a-fA-F]{64}$"}, (*parser).verity},
 	{"user", "A user name or numeric id.", jsonShape{"type": []string{"string", "integer"}},
 		func(p *parser, g *Program, n *yaml.Node) { g.User = p.nonEmptyText(n) }},
 	{"unit", `A systemd system unit, with at most one "*".`, textShape, (*parser).unit},
 	{"container", "The containers that it runs in.", selectorKeys.shape(),
 		func(p *parser, g *Program, n *yaml.Node) { g.Container = p.selector(n) }},
 	{"inherit", "Descendants that keep its grants, or true for all of them.",
-		eitherShape(jsonShape{"type": "boolean"}, listShape(pathShape)), (*parser).inherit},
+		eitherShape(truthShape, listShape(pathShape)), (*parser).inherit},
 	{"only_runs", "All that it, and all it starts, may execute.", listShape(pathShape),
 		func(p *parser, g *Program, n *yaml.Node) { g.OnlyRuns = p.pathList(n) }},
 	{"only_connects", "All that it, and all it starts, may connect to. DNS and loopback are not implied.", listShape(textShape),
@@ -43,7 +48,7 @@ var programKeys = keyTable[Program]{
 		func(p *parser, g *Program, n *yaml.Node) { g.OnlyReads = p.pathList(n) }},
 	{"only_writes", "All that it, and all it starts, may change.", listShape(pathShape),
 		func(p *parser, g *Program, n *yaml.Node) { g.OnlyWrites = p.pathList(n) }},
-	{"owner", "Its grants hold only on files that its user owns. Alone, it matches any process.", jsonShape{"type": "boolean"}, (*parser).owner},
+	{"owner", "Its grants hold only on files that its user owns. Alone, it matches any process.", truthShape, (*parser).owner},
 	{"log", "Allowed operations to report.", listShape(wordShape(loggedOperations)), (*parser).log},
 }
 
@@ -121,7 +126,7 @@ func (p *parser) env(program *Program, node *yaml.Node) {
 
 func (p *parser) verity(program *Program, node *yaml.Node) {
 	text, ok := p.text(node)
-	digits, prefixed := strings.CutPrefix(text, "sha256:")
+	digits, prefixed := strings.CutPrefix(strings.ToLower(text), "sha256:")
 	digest, err := hex.DecodeString(digits)
 	if ok && (!prefixed || err != nil || len(digest) != sha256.Size) {
 		p.errorf(node, `write "sha256:" and 64 hex digits, as "fsverity measure FILE" prints them`, "%.128q is not an fs-verity digest", text)
@@ -144,8 +149,8 @@ func (p *parser) unit(program *Program, node *yaml.Node) {
 
 func truth(node *yaml.Node) (value, ok bool) {
 	word := strings.ToLower(node.Value)
-	value = slices.Contains([]string{"true", "yes", "on"}, word)
-	return value, value || slices.Contains([]string{"false", "no", "off"}, word)
+	value = slices.Contains(trueWords, word)
+	return value, value || slices.Contains(falseWords, word)
 }
 
 func (p *parser) inherit(program *Program, node *yaml.Node) {

@@ -23,7 +23,7 @@ var ruleKeys = keyTable[ruleDraft]{
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Files = p.pathList(p.nonEmptyList(n)) }},
 	{"addresses", "DNS names, addresses or networks to protect, each with an optional port or range.", listShape(textShape),
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Addresses = p.addressList(p.nonEmptyList(n)) }},
-	{"devices", `Devices to protect: "gpu", or paths under /dev.`, listShape(jsonShape{"type": "string", "pattern": "^(gpu$|/)"}),
+	{"devices", `Devices to protect: "gpu", or paths under /dev.`, listShape(eitherShape(wordShape([]string{gpuKeyword}), pathShape)),
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Devices = p.countedPaths(p.nonEmptyList(n), p.device) }},
 	{"container", "The containers whose files these are.", selectorKeys.shape(),
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Container = p.selector(n) }},

@@ -143,14 +143,15 @@ func parseSet[T any](p *parser, node *yaml.Node, item func(*yaml.Node) (T, strin
 	return values
 }
 
-// parseWord parses one of a fixed set of keywords, and returns "" for anything else.
+// parseWord parses one of a fixed set of keywords, in any letter case, and returns "" for anything else.
 func parseWord[T ~string](p *parser, node *yaml.Node, what string, words []string) T {
 	text, ok := p.text(node)
-	if ok && !slices.Contains(words, text) {
+	word := strings.ToLower(text)
+	if ok && !slices.Contains(words, word) {
 		p.errorf(node, suggest.Fix(text, words), "unknown %s %.64q", what, text)
 		return ""
 	}
-	return T(text)
+	return T(word)
 }
 
 // checkName validates the name of a rule or a program, which ends up in records and metrics.

@@ -92,6 +92,19 @@ func TestParseEmptyConfinementAllowsNothing(t *testing.T) {
 	}
 }
 
+// shoutedKeywords has every kind of keyword, and nothing else, in capitals.
+var shoutedKeywords = `{version: 1, action: DENY,
+  programs: {a: {exe: /a, inherit: YES, owner: Off, log: [OPEN, Exec], verity: "SHA256:` + strings.Repeat("ab", 32) + `"}},
+  rules: {a: {files: /a, read: EVERYONE, action: Kill, severity: HIGH, log: [READ]}, b: {devices: [GPU], quiet: [Everyone]}},
+  harden: {ptrace: AUDIT, bpf: {action: Isolate, severity: Low}}}`
+
+func TestKeywordsIgnoreLetterCase(t *testing.T) {
+	got, want := meaningOf(t, parseValid(t, shoutedKeywords)), meaningOf(t, parseValid(t, strings.ToLower(shoutedKeywords)))
+	if got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
 func TestParseSpellings(t *testing.T) {
 	for written, want := range map[string]string{
 		`/a//b/./c/`: "/a/b/c", `/`: "/", `"/a\nb\e"`: "/a\nb\x1b", `/a\b`: `/a\b`, `!!binary L2H/`: "/a\xff", `/é b`: "/é b",
@@ -162,7 +175,11 @@ func TestParseErrors(t *testing.T) {
 		{"version: 2\nrules: {}", `1:10: unknown version "2"`},
 		{"- a", "expected a mapping, found a list"},
 		{v + "Rules: {}", `2:1: unknown key "Rules"; letter case matters: write "rules"`},
-		{v + "action: Deny\nrules: {}", `2:9: unknown action "Deny"; letter case matters`},
+		{v + "Action: deny\nrules: {}", `2:1: unknown key "Action"; letter case matters`},
+		{v + "action: DENI\nrules: {}", `2:9: unknown action "DENI"; did you mean "deny"?`},
+		{v + "rules: {a: {devices: [gpu, GPU]}}", `duplicate "gpu"`},
+		{v + "rules: {a: {files: [/srv/{a,b}]}}", `put a path with brackets or braces in quotes`},
+		{v + "rules: {a: {devices: [/dev/tty[0-6]]}}", `put a path with brackets or braces in quotes`},
 		{"```yaml\n" + v, "remove the Markdown fence"},
 		{"version:\u00a01\nrules: {}", "no-break space on line 1"},
 		{v + "rules:\n  a:\u00a0b", "no-break space"},
@@ -185,7 +202,7 @@ func TestParseErrors(t *testing.T) {
 		{v + "rules: {a: {addresses: 10.0.0.1}, b: {addresses: 10.0.0.1/32}}", "duplicate rule on"},
 		{v + "rules: {a: {files: /a}, a: {files: /b}}", `duplicate key "a"`},
 		{v + "rules: {a: {files: /a, read: }}", "write [] for an empty list"},
-		{v + "rules: {a: {files: /a, read: Everyone}}", `write "everyone"`},
+		{v + "rules: {a: {files: /a, refuse: Everyone}}", `"everyone" cannot be under "refuse"`},
 		{v + "programs: {signer: {exe: /s}}\nrules: {a: {files: /a, read: singer}}", `3:30: unknown program "singer"; did you mean "signer"?`},
 		{v + "rules: {a: {files: /a, connect: []}}", `"connect" belongs in a rule on addresses`},
 		{v + "rules: {a: {files: /a, devices: gpu}}", "not both"},

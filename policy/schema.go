@@ -3,6 +3,8 @@ package policy
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
+	"strings"
 )
 
 // Schema returns a JSON Schema of the policy format, for editors. [Parse] checks more than a schema can.
@@ -27,7 +29,23 @@ var (
 	versionShape = jsonShape{"enum": []any{1, "1"}}
 )
 
-func wordShape(words []string) jsonShape { return jsonShape{"enum": words} }
+// wordShape lists the words as well, since editors complete from an enum and not from a pattern.
+func wordShape(words []string) jsonShape {
+	return eitherShape(jsonShape{"enum": words}, anyCaseShape(words))
+}
+
+func anyCaseShape(words []string) jsonShape {
+	return jsonShape{"type": "string", "pattern": "^(" + anyCase(strings.Join(words, "|")) + ")$"}
+}
+
+var lowerLetter = regexp.MustCompile("[a-z]")
+
+// anyCase spells out both cases of each letter, because a schema's patterns have no flag for that.
+func anyCase(pattern string) string {
+	return lowerLetter.ReplaceAllStringFunc(pattern, func(letter string) string {
+		return "[" + letter + strings.ToUpper(letter) + "]"
+	})
+}
 
 func eitherShape(shapes ...jsonShape) jsonShape { return jsonShape{"anyOf": shapes} }
 

@@ -20,6 +20,10 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 	texts := []string{
 		everythingText(t),
 		"{version: 1, programs: {a: {user: 1000, inherit: true}}, rules: {a: {files: /a, read: a}}}",
+		shoutedKeywords,
+		"{version: 1, action: DENYING, rules: {}}",
+		"{version: 1, rules: {a: {devices: GPUS}}}",
+		"{version: 1, programs: {a: {exe: /a, owner: maybe}}}",
 		"{rules: {}}",
 		"{version: 2, rules: {}}",
 		"{version: 1, rules: {a: {files: a}}}",

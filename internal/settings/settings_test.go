@@ -48,6 +48,16 @@ func TestLayers(t *testing.T) {
 	}
 }
 
+func TestKeywordsIgnoreLetterCase(t *testing.T) {
+	got, err := load(t, "cri_socket: OFF\nnri_socket: UNIX:///run/NRI.sock\naudit: TRUE\nlog.level: Error", []string{"LINTEL_DOCKER_SOCKET=Off"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got.CRISocket != "off" || got.DockerSocket != "off" || got.NRISocket != "/run/NRI.sock" || !got.Audit || got.LogLevel != slog.LevelError {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestFaults(t *testing.T) {
 	for _, test := range []struct{ file, variable, want string }{
 		{"audti: true", "", `s.yaml:1:1: unknown key "audti"; the nearest known one is "audit"`},

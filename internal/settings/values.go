@@ -83,10 +83,13 @@ func parseAbsolutePath(text, _ string) (any, error) {
 }
 
 func parseSocket(text, base string) (any, error) {
-	if text == "" || text == "off" {
-		return text, nil
+	if word := strings.ToLower(text); word == "" || word == "off" {
+		return word, nil
 	}
-	return parseAbsolutePath(strings.TrimPrefix(text, "unix://"), base)
+	if scheme, path, found := strings.Cut(text, "://"); found && strings.EqualFold(scheme, "unix") {
+		text = path
+	}
+	return parseAbsolutePath(text, base)
 }
 
 func parseListen(text, _ string) (any, error) {

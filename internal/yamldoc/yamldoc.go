@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -113,9 +114,13 @@ func syntaxFix(message string, text []byte, line string) string {
 		return "use single quotes around a value with backslashes"
 	case strings.Contains(content, "]:"):
 		return `put an IPv6 address in quotes: "[fd00::1]:443"`
+	case bracketInPath.MatchString(content):
+		return `put a path with brackets or braces in quotes; they are plain characters, and "*" is the only wildcard`
 	}
 	return "check the indentation, and that quotes and brackets are closed"
 }
+
+var bracketInPath = regexp.MustCompile(`[\[, ]/[^\s,\]]*[\[{]`)
 
 func lineAt(text []byte, number int) string {
 	for line := range bytes.Lines(text) {

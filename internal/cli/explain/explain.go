@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lintel/lintel/internal/cli/account"
+	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/internal/dns"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/settings"
@@ -63,10 +63,10 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	switch {
 	case len(q.Operation) == 1:
 		return answer, errors.New("give both an operation and its target, as in: read /srv/keys/a.pem")
-	case len(q.Operation) == 2 && !slices.Contains(operations, q.Operation[0]):
+	case len(q.Operation) == 2 && !slices.Contains(operations, strings.ToLower(q.Operation[0])):
 		return answer, fmt.Errorf("unknown operation %.32q; %s", q.Operation[0], suggest.Fix(q.Operation[0], operations))
 	case len(q.Operation) == 2:
-		operation = policy.Operation(q.Operation[0])
+		operation = policy.Operation(strings.ToLower(q.Operation[0]))
 	}
 	parsed, err := parse(s)
 	if err != nil {
@@ -93,7 +93,7 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	}
 	var verdict policy.Verdict
 	if operation != policy.Connect {
-		target, err := filepath.Abs(q.Operation[1])
+		target, err := workdir.Abs(q.Operation[1])
 		if err != nil {
 			return answer, err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/lintel/lintel/internal/cli/account"
+	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 )
@@ -82,7 +83,7 @@ func (a *Answer) describe(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 				return process, fmt.Errorf("--program is neither one of the policy's programs nor a command: %w", err)
 			}
 		}
-		if q.Program, err = filepath.Abs(q.Program); err != nil {
+		if q.Program, err = workdir.Abs(q.Program); err != nil {
 			return process, err
 		}
 		if _, err := os.Stat(filepath.Join(root, q.Program)); os.IsNotExist(err) {
@@ -92,7 +93,8 @@ func (a *Answer) describe(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 	}
 	process.Executable, process.Args = q.Program, append([]string{q.Program}, q.Args...)
 	process.Env, process.Unit = q.Env, q.Unit
-	if process.Cwd, err = filepath.Abs(q.Cwd); err != nil {
+	// A process in a directory that has been deleted is in none that a policy can name.
+	if process.Cwd, err = workdir.Abs(q.Cwd); err != nil && q.Cwd != "" {
 		return process, err
 	}
 	var known bool

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lintel/lintel/internal/cli/policytext"
+	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -32,7 +32,7 @@ func NewFence(unit, exe string) (f *Fence, err error) {
 		unit += ".service"
 	}
 	if exe != "" {
-		if exe, err = filepath.Abs(exe); err != nil {
+		if exe, err = workdir.Abs(exe); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/lintel/lintel/internal/cli/policytext"
+	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -78,7 +79,7 @@ func New(paths []string) (*Learner, error) {
 	}
 	names := policytext.Namer{}
 	for _, path := range paths {
-		path, err := filepath.Abs(path)
+		path, err := workdir.Abs(path)
 		if err != nil {
 			return nil, err
 		}
