@@ -21,7 +21,7 @@ linters:
     depguard:
       rules:
         layer-1:
-          files: ["**/internal/{bpf,escape,nonblock,passwd,plan,signing,suggest,yamldoc,export/catalog,export/journal}/*.go", "!$test"]
+          files: ["**/internal/{bpf,escape,nonblock,pack,passwd,plan,signing,suggest,yamldoc,export/catalog,export/journal}/*.go", "!$test"]
           deny:
             - {pkg: github.com/lintel/lintel, desc: layer 1 imports no other package of Lintel}
         layer-2:
@@ -29,6 +29,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/lintel/lintel/internal/escape
+            - github.com/lintel/lintel/internal/pack
             - github.com/lintel/lintel/internal/passwd
             - github.com/lintel/lintel/internal/plan
             - github.com/lintel/lintel/internal/suggest

@@ -103,6 +103,7 @@ func compileWhole(p *Policy, host Host, options CompileOptions, previous *plan.M
 	c.bindPrograms()
 	c.markLaunchers()
 	c.settleClaims()
+	c.warnOfShellWildcards()
 	if len(c.errors) == 0 && !options.Force {
 		c.checkLockOut()
 	}

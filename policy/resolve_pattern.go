@@ -48,9 +48,9 @@ func (s *scope) sketch(p Path) (found []match) {
 	case base.unfollowed != "":
 		s.warnUnfollowed(p, base)
 	case s.unlisted != nil:
-		s.warnf(p.Position, "", "no symlink among the matches of %q is followed, since %v", p.Pattern, s.unlisted)
+		s.warnUnseen(p, s.unlisted, "no symlink among the matches of %q is followed, since %v", p.Pattern, s.unlisted)
 	case !base.exists && base.failure == nil:
-		s.warnf(p.Position, "", "%q matches nothing yet", p.Pattern)
+		s.warnMissing(p, "%q matches nothing yet", p.Pattern)
 	}
 	return found
 }

@@ -141,18 +141,18 @@ func (s *scope) find(p Path) []match {
 		return found
 	}
 	if s.unlisted != nil {
-		s.warnf(p.Position, "", "%q may have more matches, since %v", p.Pattern, s.unlisted)
+		s.warnUnseen(p, s.unlisted, "%q may have more matches, since %v", p.Pattern, s.unlisted)
 	} else if len(found) == 0 {
-		s.warnf(p.Position, "", "%q matches nothing yet", p.Pattern)
+		s.warnMissing(p, "%q matches nothing yet", p.Pattern)
 	}
 	for _, m := range found {
 		switch {
 		case m.unfollowed != "":
 			s.warnUnfollowed(p, m)
 		case m.failure != nil:
-			s.warnf(p.Position, "", "%q is taken as written: %v", m.real, m.failure)
+			s.warnUnseen(p, m.failure, "%q is taken as written: %v", m.real, m.failure)
 		case !m.exists && !isWild(p):
-			s.warnf(p.Position, "", "%q does not exist; it is covered from the moment it does", m.real)
+			s.warnMissing(p, "%q does not exist; it is covered from the moment it does", m.real)
 		}
 	}
 	return found

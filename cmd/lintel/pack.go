@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lintel/lintel/internal/cli/pack"
+	"github.com/lintel/lintel/internal/pack"
+	"github.com/lintel/lintel/internal/suggest"
 )
 
 func newPack(env environment) *cobra.Command {
@@ -26,7 +27,7 @@ func newPack(env environment) *cobra.Command {
 				}
 				return table.Flush()
 			}
-			p, err := pack.Named(names[0])
+			p, err := packNamed(names[0])
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
@@ -34,4 +35,15 @@ func newPack(env environment) *cobra.Command {
 			return err
 		}),
 	}
+}
+
+func packNamed(name string) (pack.Pack, error) {
+	var names []string
+	for _, p := range pack.All() {
+		if p.Name == name {
+			return p, nil
+		}
+		names = append(names, p.Name)
+	}
+	return pack.Pack{}, fmt.Errorf("there is no pack %.64q; %s", name, suggest.Fix(name, names))
 }

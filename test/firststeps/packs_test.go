@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lintel/lintel/internal/cli/pack"
+	"github.com/lintel/lintel/internal/pack"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/test/internal/rig"
 )

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lintel/lintel/internal/cli/pack"
+	"github.com/lintel/lintel/internal/pack"
 	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/internal/testutil/toolcache"
 )

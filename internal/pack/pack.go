@@ -1,15 +1,11 @@
 // Package pack holds the ready-made policies that "lintel pack" prints.
 //
-// It is in layer 7, for commands alone. It may import internal/cli, telemetry and the layers beneath.
+// It is in layer 1, and may import no other package of Lintel.
 package pack
 
 import (
 	"embed"
-	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/lintel/lintel/internal/suggest"
 )
 
 //go:embed *.yaml
@@ -27,16 +23,4 @@ func All() (packs []Pack) {
 		packs = append(packs, Pack{strings.TrimSuffix(entry.Name(), ".yaml"), summary, string(text)})
 	}
 	return packs
-}
-
-// Named returns one pack.
-func Named(name string) (Pack, error) {
-	packs, names := All(), []string{}
-	for _, p := range packs {
-		names = append(names, p.Name)
-	}
-	if i := slices.Index(names, name); i >= 0 {
-		return packs[i], nil
-	}
-	return Pack{}, fmt.Errorf("there is no pack %.64q; %s", name, suggest.Fix(name, names))
 }

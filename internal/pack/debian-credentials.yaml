@@ -14,7 +14,21 @@ rules:
     severity: critical
     labels: {technique: T1003.008}
     files: [/etc/shadow, /etc/shadow-, /etc/gshadow, /etc/gshadow-]
-    quiet: [/usr/bin/perl] # As root it asks for the hash of any user that it looks up, and does without.
+    # Perl asks for the hash of any user that it looks up, and does without. Add any script of yours that does so as root.
+    quiet:
+      - /usr/sbin/adduser
+      - /usr/sbin/addgroup
+      - /usr/sbin/deluser
+      - /usr/sbin/delgroup
+      - /usr/sbin/dpkg-preconfigure
+      - /usr/sbin/dpkg-reconfigure
+      - /usr/share/debconf/frontend
+      - /usr/bin/debconf
+      - /usr/bin/debconf-communicate
+      - /usr/bin/debconf-copydb
+      - /usr/bin/debconf-set-selections
+      - /usr/bin/debconf-show
+      - /usr/bin/pg_*cluster*
     read:
       - debian-credentials-packages
       - /usr/sbin/unix_chkpwd
