@@ -35,8 +35,9 @@ const service = `curl -sS http://127.0.0.1/; redis-cli set name NAME; redis-cli 
 // day is a machine at work. Users log in by keys in one file, so that no policy has to let root write their own.
 type day struct{ *machine.Machine }
 
-func startDay(t *testing.T, kernel string) day {
-	m := install(t, kernel)
+func startDay(t *testing.T) day {
+	m := sharedWithoutLintel(t)
+	install(m)
 	m.Run(repack + "\necho 'AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/logins' >/etc/ssh/sshd_config.d/logins.conf")
 	return day{m}
 }
@@ -61,37 +62,32 @@ func (d day) passesUnrefused(t *testing.T) {
 }
 
 func TestADaysWorkUnderThePacks(t *testing.T) {
-	guest.SkipUnlessSoak(t)
-	for _, kernel := range guest.Kernels(longTerm) {
-		m := startDay(t, kernel)
-		m.Run(`for name in $(lintel pack | grep -o '^debian-[a-z]*'); do
-				lintel pack $name | sed 's/^action: audit/action: deny/' >/etc/lintel/policy.d/$name.yaml
-			done
-			echo 'user ALL=NOPASSWD: ALL' >/etc/sudoers.d/user; systemctl enable --now lintel`)
-		m.Run(`useradd -m ann; echo ann:first-Secret | chpasswd; runuser -u user -- sudo true; userdel -r ann; su user -c true
-			systemctl disable cron; systemctl enable cron; ldconfig`)
-		m.passesUnrefused(t)
-		m.Fails("cat /home/bob/.ssh/id_ed25519", "Permission denied")
-	}
+	m := startDay(t)
+	m.Run(`for name in $(lintel pack | grep -o '^debian-[a-z]*'); do
+			lintel pack $name | sed 's/^action: audit/action: deny/' >/etc/lintel/policy.d/$name.yaml
+		done
+		echo 'user ALL=NOPASSWD: ALL' >/etc/sudoers.d/user; systemctl enable --now lintel`)
+	m.Run(`useradd -m ann; echo ann:first-Secret | chpasswd; runuser -u user -- sudo true; userdel -r ann; su user -c true
+		systemctl disable cron; systemctl enable cron; ldconfig`)
+	m.passesUnrefused(t)
+	m.Fails("cat /home/bob/.ssh/id_ed25519", "Permission denied")
 }
 
 func TestADaysWorkUnderALearntPolicy(t *testing.T) {
 	guest.SkipUnlessSoak(t)
-	for _, kernel := range guest.Kernels(longTerm) {
-		m := startDay(t, kernel)
-		startLearning(m.Machine, "paths", "/etc/nginx /var/log/nginx /etc/redis /var/lib/redis '/etc/ssh/ssh_host_*_key' '/home/*/.ssh'")
-		m.work("ann")
-		t.Log(m.Run("systemctl stop learn-paths; cp /root/paths.yaml " + policyFile + "; systemctl enable --now lintel; cat " + policyFile))
-		m.passesUnrefused(t)
+	m := startDay(t)
+	startLearning(m.Machine, "paths", "/etc/nginx /var/log/nginx /etc/redis /var/lib/redis '/etc/ssh/ssh_host_*_key' '/home/*/.ssh'")
+	m.work("ann")
+	t.Log(m.Run("systemctl stop learn-paths; cp /root/paths.yaml " + policyFile + "; systemctl enable --now lintel; cat " + policyFile))
+	m.passesUnrefused(t)
 
-		for _, secret := range []string{
-			"/etc/nginx/nginx.conf", "/var/log/nginx/access.log.1", "/etc/redis/redis.conf", "/var/lib/redis/dump.rdb",
-			"/etc/ssh/ssh_host_ed25519_key", "/home/ann/.ssh/id_ed25519", "/home/bob/.ssh/id_ed25519",
-		} {
-			m.Fails("cat "+secret, "Permission denied")
-			m.Fails("cp "+secret+" /tmp/stolen", "Permission denied")
-			m.Fails("ln "+secret+" $(stat -c %m "+secret+")/stolen", "Permission denied")
-		}
-		m.Fails("cp /usr/bin/cat /tmp/nginx; mv /tmp/nginx /usr/sbin/nginx", "Permission denied")
+	for _, secret := range []string{
+		"/etc/nginx/nginx.conf", "/var/log/nginx/access.log.1", "/etc/redis/redis.conf", "/var/lib/redis/dump.rdb",
+		"/etc/ssh/ssh_host_ed25519_key", "/home/ann/.ssh/id_ed25519", "/home/bob/.ssh/id_ed25519",
+	} {
+		m.Fails("cat "+secret, "Permission denied")
+		m.Fails("cp "+secret+" /tmp/stolen", "Permission denied")
+		m.Fails("ln "+secret+" $(stat -c %m "+secret+")/stolen", "Permission denied")
 	}
+	m.Fails("cp /usr/bin/cat /tmp/nginx; mv /tmp/nginx /usr/sbin/nginx", "Permission denied")
 }

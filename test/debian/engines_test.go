@@ -9,6 +9,7 @@ import (
 
 	"github.com/lintel/lintel/internal/export/catalog"
 	"github.com/lintel/lintel/internal/testutil/backend"
+	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/test/internal/holdings"
 	"github.com/lintel/lintel/test/internal/machine"
 	"github.com/lintel/lintel/test/internal/rig"
@@ -68,6 +69,14 @@ func fromManual(t *testing.T, page, text string) string {
 	return ""
 }
 
+func TestRulesSelectTheContainersOfDockerAndPodman(t *testing.T) {
+	m := shared(t)
+	m.Run("cp /etc/docker/daemon.json /root/daemon.json")
+	m.Undo(`cp /root/daemon.json /etc/docker/daemon.json; rm /usr/share/containers/oci/hooks.d/lintel.json
+		systemctl stop docker.service podman.socket podman.service; rm -f /run/podman/podman.sock`)
+	selectsContainers(t, m, exportTo(t, m))
+}
+
 // selectsContainers leaves the service running with keysPolicy, and both engines set up.
 func selectsContainers(t *testing.T, m *machine.Machine, collector machine.Collector) {
 	each := func(what string, test func(engine)) {
@@ -95,8 +104,7 @@ func selectsContainers(t *testing.T, m *machine.Machine, collector machine.Colle
 	m.Run("systemctl reload docker; " + fromManual(t, "containers.md", "ln -s"))
 	each("has rules from the first instruction", holdsFromTheStart)
 	each("survives restarts", survivesRestarts)
-	m.Write(policyFile, keysPolicy)
-	m.Run("systemctl reload lintel")
+	enforce(m, keysPolicy)
 }
 
 func worksWithNoSetUp(e engine) {
@@ -133,7 +141,10 @@ func holdsFromTheStart(e engine) {
 	}[e.name])
 	e.Run("journalctl -u lintel -n 50 | grep 'stopped from starting' | tail -n 1", "cannot be protected")
 
-	const refused, granted = 50, 20
+	refused, granted := 2, 1
+	if guest.Soak() {
+		refused, granted = 50, 20
+	}
 	before := e.holdings()
 	for i := range refused {
 		e.wantAllRefused(e.run(fmt.Sprint(e.name, i), "--rm", "/bin/cat "+allFiles))

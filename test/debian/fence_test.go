@@ -22,25 +22,24 @@ func asUnit(unit, script string) string {
 
 func TestServicesServeInsideLearntFences(t *testing.T) {
 	guest.SkipUnlessSoak(t)
-	for _, kernel := range guest.Kernels(longTerm) {
-		m := install(t, kernel)
-		for _, unit := range fencedUnits {
-			startLearning(m, unit, "--unit "+unit)
+	m := sharedWithoutLintel(t)
+	install(m)
+	for _, unit := range fencedUnits {
+		startLearning(m, unit, "--unit "+unit)
+	}
+	m.Run(exercise)
+	for _, unit := range fencedUnits {
+		learnt := m.Run("systemctl stop learn-" + unit + "; tee /etc/lintel/policy.d/" + unit + ".yaml </root/" + unit + ".yaml")
+		if t.Log(learnt); strings.Count(learnt, "\n") > 60 || strings.Contains(learnt, "did not start") {
+			t.Errorf("the fence of %s is too long, or lacks the start", unit)
 		}
-		m.Run(exercise)
-		for _, unit := range fencedUnits {
-			learnt := m.Run("systemctl stop learn-" + unit + "; tee /etc/lintel/policy.d/" + unit + ".yaml </root/" + unit + ".yaml")
-			if t.Log(learnt); strings.Count(learnt, "\n") > 60 || strings.Contains(learnt, "did not start") {
-				t.Errorf("the fence of %s is too long, or lacks the start", unit)
-			}
-		}
-		m.Run("echo secret >/home/user/diary; chmod -R a+rX /home/user; systemctl enable --now lintel")
-		m.Run(exercise, "Welcome to nginx", "OK\nOK")
-		wantNoRecords(t, m)
-		for _, unit := range fencedUnits {
-			m.Fails(asUnit(unit, "cat /home/user/diary"), "cat: /home/user/diary: Permission denied")
-			m.Fails(asUnit(unit, "touch /etc/cron.d/"+unit), "/etc/cron.d/"+unit+"': Permission denied")
-		}
+	}
+	m.Run("echo secret >/home/user/diary; chmod -R a+rX /home/user; systemctl enable --now lintel")
+	m.Run(exercise, "Welcome to nginx", "OK\nOK")
+	wantNoRecords(t, m)
+	for _, unit := range fencedUnits {
+		m.Fails(asUnit(unit, "cat /home/user/diary"), "cat: /home/user/diary: Permission denied")
+		m.Fails(asUnit(unit, "touch /etc/cron.d/"+unit), "/etc/cron.d/"+unit+"': Permission denied")
 	}
 }
 

@@ -33,6 +33,7 @@ func prepareHost(m *machine.Machine) {
 		printf '#!/bin/sh\n' >/srv/k/job.sh; mount -t tmpfs tmpfs /srv/k/vol
 		echo '/disk.img /srv/k/auto ext4 loop,noauto,x-systemd.automount' >>/etc/fstab
 		systemctl daemon-reload; systemctl start srv-k-auto.automount`)
+	m.Undo("systemctl stop srv-k-auto.automount srv-k-auto.mount; sed -i /srv.k.auto/d /etc/fstab; rm -r /srv/k")
 }
 
 // staysClosedAndHarmless leaves the service running, with keysPolicy.
@@ -46,10 +47,7 @@ func staysClosedAndHarmless(t *testing.T, m *machine.Machine, collector machine.
 	} {
 		t.Run(name, func(t *testing.T) { test(m.In(t)) })
 	}
-	t.Run("stock tools work", func(t *testing.T) {
-		guest.SkipUnlessSoak(t)
-		letsStockToolsWork(m.In(t))
-	})
+	t.Run("stock tools work", func(t *testing.T) { letsStockToolsWork(m.In(t)) })
 	t.Run("a boot with a broken policy leaves no gap", func(t *testing.T) {
 		guest.SkipUnlessSoak(t)
 		bootsClosed(t, m.In(t), collector)

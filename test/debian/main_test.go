@@ -1,11 +1,11 @@
-// Package debian tests the packaged service on a whole Debian machine.
+// Package debian tests the packaged service on a whole Debian machine. Its tests take turns on one: see shared.
 package debian
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/lintel/lintel/internal/testutil/backend"
 	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/test/internal/machine"
 	"github.com/lintel/lintel/test/internal/node"
@@ -19,27 +19,42 @@ const (
 // longTerm is the newest kernel with long-term support.
 const longTerm = "6.18"
 
-// install boots Debian and installs the package, which starts nothing.
-func install(t *testing.T, kernel string) *machine.Machine {
+func TestMain(m *testing.M) {
+	kernels := guest.Kernels(longTerm)
+	if len(kernels) == 0 {
+		kernels = []string{""} // Debian has withdrawn it, so the stable kernel stands in.
+	}
+	status := 0
+	for _, sharedKernel = range kernels {
+		status = max(status, m.Run())
+		discardShared()
+	}
+	os.Exit(status)
+}
+
+// debianOptions describe a machine that has the package at /lintel.deb, and its images beside it.
+func debianOptions(t *testing.T, kernel string) guest.Options {
 	t.Helper()
 	release, err := node.Release()
 	if err != nil {
 		t.Fatal(err)
 	}
-	collector, err := backend.CollectorBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
 	built := filepath.Join(release, "lintel_"+node.Version)
-	m := machine.Start(t, guest.Options{
+	return guest.Options{
 		Kernel: kernel, Debian: true, Binaries: []string{"./test/kernel/actor", "./test/internal/holdings/print-holdings"},
-		Files: map[string]string{
-			"/lintel.deb": built + "_amd64.deb", "/image.tar": built + "_image_amd64.tar", "/oci.tar": built + "_oci.tar",
-			"/otelcol": collector, "/compose.yaml": "deploy/compose/compose.yaml",
-		},
-	})
-	m.Run("mkdir /srv/k; echo secret >/srv/k/a; dpkg -i /lintel.deb; lintel version", node.Version)
-	return m
+		Files: map[string]string{"/lintel.deb": built + "_amd64.deb", "/image.tar": built + "_image_amd64.tar", "/oci.tar": built + "_oci.tar"},
+	}
+}
+
+// install installs the package, which starts nothing, and makes the secret that keysPolicy protects.
+func install(m *machine.Machine) {
+	m.Run("mkdir -p /srv/k; echo secret >/srv/k/a; dpkg -i /lintel.deb; lintel version", node.Version)
+}
+
+// enforce puts a policy in force under the running service.
+func enforce(m *machine.Machine, policy string) {
+	m.Write(policyFile, policy)
+	m.Run("lintel reload")
 }
 
 func wantEnforced(m *machine.Machine) {

@@ -23,34 +23,41 @@ func enable(t *testing.T, m *machine.Machine) machine.Collector {
 }
 
 func TestTheServiceFromInstallToRemoval(t *testing.T) {
-	for _, kernel := range guest.Kernels(longTerm) {
-		m := install(t, kernel)
-		m.Run("zcat /usr/share/man/man8/lintel-run.8.gz | grep -q persist; grep -q complete /usr/share/bash-completion/completions/lintel")
-		prepareHost(m)
-		collector := enable(t, m)
-		staysClosedAndHarmless(t, m, collector)
+	m := sharedWithoutLintel(t)
+	install(m)
+	m.Run("zcat /usr/share/man/man8/lintel-run.8.gz | grep -q persist; grep -q complete /usr/share/bash-completion/completions/lintel")
+	prepareHost(m)
+	collector := enable(t, m)
+	staysClosedAndHarmless(t, m, collector)
 
-		t.Log("an upgrade restarts the sensor, and no read gets through")
-		m.Run(`before=$(systemctl show -P MainPID lintel)
-			(until [ -e /tmp/done ]; do cat /srv/k/a 2>>/tmp/refused || true; sleep 0.2; done >/tmp/leaked) &
-			dpkg -i /lintel.deb; touch /tmp/done; wait
-			[ ! -s /tmp/leaked ]; [ "$(systemctl show -P MainPID lintel)" != "$before" ]; lintel status; cat /tmp/refused`, "Permission denied")
-		t.Log("enforcement outlives the service, but not the package")
-		m.Run("systemctl stop lintel")
-		wantEnforced(m)
-		m.Run("systemctl start lintel; dpkg -r lintel; [ -e "+policyFile+" ]; cat /srv/k/a", "secret")
-		collector.Await(func(got backend.Received) error {
-			if got.Latest("lintel.unloaded").AsDouble != 1 {
-				return errors.New("the removal has not been announced")
-			}
-			return nil
-		})
-	}
+	t.Log("an upgrade restarts the sensor, and no read gets through")
+	m.Run(`before=$(systemctl show -P MainPID lintel)
+		(until [ -e /tmp/done ]; do cat /srv/k/a 2>>/tmp/refused || true; sleep 0.2; done >/tmp/leaked) &
+		dpkg -i /lintel.deb; touch /tmp/done; wait
+		[ ! -s /tmp/leaked ]; [ "$(systemctl show -P MainPID lintel)" != "$before" ]; lintel status; cat /tmp/refused`, "Permission denied")
+	t.Log("enforcement outlives the service, but not the package")
+	m.Run("systemctl stop lintel")
+	wantEnforced(m)
+	m.Run("systemctl start lintel; dpkg -r lintel; [ -e "+policyFile+" ]; cat /srv/k/a", "secret")
+	collector.Await(func(got backend.Received) error {
+		if got.Latest("lintel.unloaded").AsDouble != 1 {
+			return errors.New("the removal has not been announced")
+		}
+		return nil
+	})
 }
 
 func TestTheServiceOnABusyMachine(t *testing.T) {
 	guest.SkipUnlessSoak(t)
-	m := install(t, newestKernel())
+	otelcol, err := backend.CollectorBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := debianOptions(t, newestKernel())
+	options.Files["/otelcol"] = otelcol
+	options.Files["/compose.yaml"] = "deploy/compose/compose.yaml"
+	m := machine.Start(t, options)
+	install(m)
 	collector := enable(t, m)
 	m.Check(m.Reboot(t.Context()))
 	m.Run("systemctl is-system-running; lintel status", "enforcing, persistent")

@@ -4,6 +4,7 @@
 package machine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -30,7 +31,22 @@ func Start(t *testing.T, options guest.Options) *Machine {
 		t.Fatal(err)
 	}
 	t.Cleanup(g.Close)
-	return &Machine{g, t}
+	return Use(t, g)
+}
+
+// Use lends a test a guest that outlasts it.
+func Use(t *testing.T, g *guest.Guest) *Machine { return &Machine{g, t} }
+
+// Undo runs a script at the end of the test, unless that has failed.
+func (m *Machine) Undo(script string) {
+	m.t.Cleanup(func() {
+		if m.t.Failed() {
+			return
+		}
+		if _, err := m.Shell(context.Background(), script); err != nil {
+			m.t.Error(err)
+		}
+	})
 }
 
 // In returns the machine for a subtest.

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -50,14 +51,15 @@ plugin_request_timeout = '60s'
 `
 
 // Release builds what "make dist" does, for the guest's architecture, and returns its directory.
-func Release() (string, error) {
+// Each package of tests has its own, since they run at the same time.
+var Release = sync.OnceValues(func() (string, error) {
 	checkout, err := toolcache.Checkout()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(checkout, "build/test-dist")
+	dir := filepath.Join(checkout, "build/test-dist", filepath.Base(os.Args[0]))
 	return dir, toolcache.Build(checkout, runtime.GOARCH, "run", "./tools/dist", "-arch", "amd64", "-version", Version, "-out", dir)
-}
+})
 
 // Options describe a guest with containerd, Lintel and both images.
 func Options() (guest.Options, error) {
