@@ -3,16 +3,22 @@ export CGO_ENABLED := 0
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lintel
 LINTER_VERSION := v2.15.0
 LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
+GOTESTSUM_VERSION := v1.13.0
+GOTESTSUM := $(CACHE)/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
 C_SOURCES = $(wildcard bpf/*.[ch])
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 RECEIVER := otel-collector/lintelreceiver
 GUEST_TESTS := ./internal/testutil/guest/... ./test/...
-# The longest come first, so that the two cores finish together.
-LONG_JOBS := test-guest-others test-guest-kernel test-guest-every-kernel
-GUEST_JOBS := $(LONG_JOBS) test-guest-races
-TWO_AT_A_TIME = $(MAKE) --no-print-directory --jobs 2 --keep-going
+# These start first, so that the two cores finish together.
+LONGEST_GUEST_TESTS := ./test/kernel ./test/debian ./test/everykernel ./test/lifecycle ./test/containers
+QUICK_KERNEL_TESTS := ^(TestEveryOperationNeedsItsRight|TestModel|TestAStartAReloadAndAKill)$$
+GO_TEST = $(CURDIR)/scripts/go-test.sh $(GOTESTSUM)
+# Makes each of a tier's parts, even if one fails, and says how long that took.
+tier = start=$$(date +%s); $(MAKE) --no-print-directory --keep-going $(1); status=$$?; \
+	echo "make $@ took $$(($$(date +%s) - start)) s"; exit $$status
 
-.PHONY: build setup demo dashboard test test-unit test-guest $(GUEST_JOBS) soak bench bench-telemetry lint generate check-generated test-arm64 test-cluster dist
+.PHONY: build setup demo dashboard test test-unit test-guest test-full test-full-guests test-full-races test-arm64 test-cluster soak
+.PHONY: bench bench-telemetry lint generate check-generated dist
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -28,43 +34,44 @@ dashboard:
 	@scripts/setup.sh test node
 	go run ./tools/demo -dashboard
 
-test:
+test: $(GOTESTSUM)
 	@scripts/setup.sh test
-	@$(TWO_AT_A_TIME) $(LONG_JOBS) test-unit test-guest-races
+	@+$(call tier,--jobs 2 test-guest test-unit)
 
-test-unit:
+test-unit: $(GOTESTSUM)
 	@scripts/setup.sh test
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
-	CGO_ENABLED=1 go test -C $(RECEIVER) -race ./...
+	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
+	cd $(RECEIVER) && CGO_ENABLED=1 $(GO_TEST) -race ./...
 
-test-guest:
-	@scripts/setup.sh test
-	@$(TWO_AT_A_TIME) $(GUEST_JOBS)
-
-# These packages share a release build, so they take turns.
-test-guest-others:
-	GUEST_CPUS=1 go test -p 1 -count 1 -timeout 40m $$(go list $(GUEST_TESTS) | grep -v '/test/\(every\)\?kernel')
-
-test-guest-kernel:
-	GUEST_CPUS=1 go test -count 1 -timeout 1h -skip ^TestRace ./test/kernel
-
-test-guest-every-kernel:
-	GUEST_CPUS=1 go test -count 1 -timeout 1h -v ./test/everykernel
-
-test-guest-races:
-	GUEST_CPUS=2 go test -count 1 -timeout 20m -run ^TestRace ./test/kernel
-
-test-arm64:
-	@scripts/setup.sh guest arm64
-	GUEST_ARCH=arm64 go test -p 1 -count 1 -timeout 1h ./test/kernel ./test/lifecycle
-
-test-cluster:
+test-guest: $(GOTESTSUM)
 	@scripts/setup.sh guest
-	go test -tags cluster -count 1 -timeout 30m ./test/cluster
+	GUEST_CPUS=1 GUEST_KERNEL=$(or $(GUEST_KERNEL),stable) $(GO_TEST) -count 1 -timeout 20m -run '$(QUICK_KERNEL_TESTS)' ./test/kernel
 
-soak:
+test-full: $(GOTESTSUM)
 	@scripts/setup.sh test
-	SOAK=1 go test -p 1 -count 1 -timeout 12h ./test/...
+	@+$(call tier,--jobs 1 test-full-guests test-full-races)
+
+test-full-guests: $(GOTESTSUM)
+	GUEST_CPUS=1 $(GO_TEST) -p 2 -count 1 -timeout 1h -skip ^TestRace $(LONGEST_GUEST_TESTS) $(GUEST_TESTS)
+
+# A race needs both cores for one guest.
+test-full-races: $(GOTESTSUM)
+	GUEST_CPUS=2 $(GO_TEST) -p 1 -count 1 -timeout 20m -run ^TestRace $$(grep -rl '^func TestRace' ./test | xargs dirname | sort -u)
+
+test-arm64: $(GOTESTSUM)
+	@scripts/setup.sh guest arm64
+	GUEST_ARCH=arm64 $(GO_TEST) -p 1 -count 1 -timeout 1h ./test/kernel ./test/lifecycle
+
+test-cluster: $(GOTESTSUM)
+	@scripts/setup.sh guest
+	$(GO_TEST) -tags cluster -count 1 -timeout 30m ./test/cluster
+
+soak: $(GOTESTSUM)
+	@scripts/setup.sh test
+	SOAK=1 $(GO_TEST) -p 1 -count 1 -timeout 12h ./test/...
+
+$(GOTESTSUM):
+	GOBIN=$(@D) go install gotest.tools/gotestsum@$(GOTESTSUM_VERSION)
 
 bench:
 	@scripts/setup.sh guest

@@ -1,4 +1,5 @@
-// Package everykernel does Lintel's main job on each kernel series, with every hook attached.
+// Package everykernel has the verifier of each kernel series judge every program.
+// On the oldest and the newest, and in the soak on all, it also does Lintel's main job with every hook attached.
 package everykernel
 
 import (
@@ -32,9 +33,15 @@ harden: {ptrace: audit, fileless_exec: audit, anonymous_exec: audit, loader_env:
 
 var headroom = regexp.MustCompile(`longest: (\w+), (\d+) of (\d+) instructions\s+deepest: (\w+), ([1-9]\d+) of 512 bytes`)
 
+// table is printed after the tests, since the output of one that passes is not shown.
+var table = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+
+func TestMain(m *testing.M) {
+	m.Run()
+	table.Flush()
+}
+
 func TestEveryKernel(t *testing.T) {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	defer table.Flush()
 	fmt.Fprintln(table, "Linux\tmost verified instructions\tdeepest stack")
 	for _, kernel := range guest.EveryKernel() {
 		t.Run(kernel, func(t *testing.T) {
@@ -49,7 +56,9 @@ func TestEveryKernel(t *testing.T) {
 			if limit, _ := strconv.Atoi(figures[3]); used == 0 || used >= limit*80/100 {
 				t.Errorf("%s takes %d of the verifier's %d instructions", figures[1], used, limit)
 			}
-			enforcesCountsAndExports(t, m)
+			if slices.Contains(guest.OldestAndNewest(), kernel) {
+				enforcesCountsAndExports(t, m)
+			}
 		})
 	}
 }

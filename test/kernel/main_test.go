@@ -1,4 +1,5 @@
 // Package kernel tests the kernel side's verdicts, in a guest on the oldest kernel and on the newest.
+// "make test" runs a few of them on the kernel of Debian's stable release.
 package kernel
 
 import (
@@ -10,7 +11,7 @@ import (
 func TestMain(m *testing.M) {
 	guest.MainOn(m, guest.OldestAndNewest, guest.Options{
 		KernelArgs: []string{"preempt=full"},
-		Binaries:   []string{"./test/kernel/actor"},
+		Binaries:   []string{"./test/kernel/actor", "./cmd/lintel"},
 		Packages:   []string{"bash", "coreutils", "python3-minimal", "dpkg", "xfsprogs", "btrfs-progs", "procps", "ncurses-base"},
 	})
 }

@@ -60,11 +60,17 @@ func Available(kernels ...string) []string {
 }
 
 // Kernels lists those of the named kernels that are available, or else the ones in GUEST_KERNEL, separated by commas.
+// There, "stable" is the kernel of Debian's stable release.
 func Kernels(names ...string) []string {
-	if chosen := os.Getenv("GUEST_KERNEL"); chosen != "" {
-		return strings.Split(chosen, ",")
+	chosen := os.Getenv("GUEST_KERNEL")
+	if chosen == "" {
+		return Available(names...)
 	}
-	return Available(names...)
+	kernels := strings.Split(chosen, ",")
+	if i := slices.Index(kernels, "stable"); i >= 0 {
+		kernels[i] = usual
+	}
+	return kernels
 }
 
 // EveryKernel is Kernels for all that Lintel supports.

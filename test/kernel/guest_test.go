@@ -1,5 +1,4 @@
-// Package guest_test checks what the other kernel tests take for granted in a guest.
-package guest_test
+package kernel
 
 import (
 	"os/exec"
@@ -8,11 +7,7 @@ import (
 	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
-func TestMain(m *testing.M) {
-	guest.MainOn(m, guest.OldestAndNewest, guest.Options{KernelArgs: []string{"preempt=full"}, Packages: []string{"bash", "xfsprogs", "btrfs-progs"}})
-}
-
-func TestSystem(t *testing.T) {
+func TestTheGuestHasWhatTheseTestsTakeForGranted(t *testing.T) {
 	guest.SkipWithoutModules(t)
 	for name, script := range map[string]string{
 		"lsm":     "grep -q bpf /sys/kernel/security/lsm",
