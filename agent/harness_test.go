@@ -90,7 +90,10 @@ func newSerialRig(t *testing.T) *rig {
 	r.check(err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	const often = 10 * time.Millisecond
-	r.timing = timing{canary: often, host: often, policy: often, names: often, relaxation: often, step: time.Minute, resolve: time.Minute, record: time.Minute, flush: time.Minute, lastReply: time.Second}
+	r.timing = timing{
+		canary: often, host: often, policy: often, names: often, relaxation: often,
+		step: time.Minute, resolve: time.Minute, writer: time.Minute, record: time.Minute, flush: time.Minute, lastReply: time.Second,
+	}
 	r.values = map[string]string{"policy": r.path("policy.yaml"), "state_dir": r.path("state"), "control_socket": r.path("socket"), "watch": "false"}
 	r.options = Options{Stdout: &r.records, Log: slog.New(slog.NewTextHandler(&r.log, nil)), OnHealth: func(h Health, _ error) {
 		r.change(func(s *rigState) { s.health = slices.Compact(append(s.health, h)) })

@@ -2,8 +2,10 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/lintel/lintel/internal/dns"
 	"github.com/lintel/lintel/internal/policyfile"
@@ -42,11 +44,40 @@ func (p *parts) parse(load *telemetry.Load, read func() ([]policy.Source, error)
 }
 
 // readAgain refuses a pipe, on which it could wait for ever.
-func (p *parts) readAgain() ([]policy.Source, error) {
-	if policyfile.IsStream(string(p.settings.Policy)) {
-		return nil, fmt.Errorf("%s is not a file or a directory, so it cannot be read again", p.settings.Policy)
+func (l *loop) readAgain(why purpose) func() ([]policy.Source, error) {
+	return func() ([]policy.Source, error) {
+		if policyfile.IsStream(string(l.settings.Policy)) {
+			return nil, fmt.Errorf("%s is not a file or a directory, so it cannot be read again", l.settings.Policy)
+		}
+		if why == applyAlways {
+			return l.readClosed()
+		}
+		// The watcher has waited for writers already, and a comparison applies nothing.
+		return l.settings.Sources()
 	}
-	return p.settings.Sources()
+}
+
+// readClosed waits a while for whoever has the policy open for writing.
+func (l *loop) readClosed() ([]policy.Source, error) {
+	path := string(l.settings.Policy)
+	if path == "" {
+		return l.settings.Sources()
+	}
+	sources, err := policyfile.ReadClosed(path)
+	if errors.Is(err, policyfile.ErrWriting) {
+		l.Log.Warn("waiting for a writer to close the policy", "reason", err)
+	}
+	for overdue := time.After(l.timing.writer); errors.Is(err, policyfile.ErrWriting); {
+		select {
+		case <-time.After(l.timing.policy):
+			sources, err = policyfile.ReadClosed(path)
+		case <-overdue:
+			return nil, fmt.Errorf("%w after %s", err, l.timing.writer)
+		case <-l.background.Done():
+			return nil, errStopping
+		}
+	}
+	return sources, err
 }
 
 // resolve looks up new names. One that fails is reported later, and does not hold back the policy.

@@ -50,7 +50,7 @@ func (l *loop) reloadFor(by *sensor.Process, cause string, sign signing.Signer) 
 	r.load.By = by
 	if r.signed {
 		// Others go on while a person fetches the signature. What is applied is the text that was signed for.
-		if r.next, r.err = l.parse(r.load, l.readAgain, nil); r.err == nil {
+		if r.next, r.err = l.parse(r.load, l.readAgain(r.purpose), nil); r.err == nil {
 			r.err = r.load.Step("signature", func() error { return signing.Approve(l.lockKey, string(control.Reload), r.next.Digest, sign) })
 		}
 	}
@@ -100,7 +100,7 @@ func (l *loop) beginReload() {
 	r.release = l.OnReload()
 	l.offLoop(func() event {
 		if !r.signed {
-			r.next, r.err = l.parse(r.load, l.readAgain, inForce)
+			r.next, r.err = l.parse(r.load, l.readAgain(r.purpose), inForce)
 		}
 		r.superseded = r.purpose == applyIfChanged && !errors.Is(r.err, errOverdue) && l.watcher.Moved()
 		if r.wantsApplying(inForce.Digest) {
@@ -152,7 +152,8 @@ func (l *loop) reportReload(err error) {
 		l.Log.Info("reloaded", "cause", r.cause, "policy", inForce.Digest, "rules", len(inForce.Rules))
 		return
 	}
-	if r.next == nil || r.next.Digest != inForce.Digest {
+	// A writer may close the file unchanged, so whether that makes the policy stale is for the watcher to say.
+	if r.next == nil && !errors.Is(err, policyfile.ErrWriting) || r.next != nil && r.next.Digest != inForce.Digest {
 		l.setStale(err.Error())
 	}
 	l.logFailure("the reload failed, and the old policy stays in force", r.cause, err)

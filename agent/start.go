@@ -77,12 +77,15 @@ func (l *loop) prepare(first *change) (_ *change, err error) {
 		Servers: l.settings.DNSServers.Addresses(), HostsFile: dns.HostsFile, Grace: l.settings.DNSGrace, Known: l.kept.Names,
 	})
 
-	read := l.settings.Sources
+	read := l.readClosed
 	if earlier.Lock != nil {
 		read = func() ([]policy.Source, error) { return earlier.Lock.Sources, nil }
 	}
 	// A mistake in the policy is told before a lack of privileges.
 	if first.next, first.err = l.parse(first.load, read, nil); first.err != nil {
+		if l.watcher != nil && errors.Is(first.err, policyfile.ErrWriting) {
+			l.watcher.Forget()
+		}
 		last := l.fallBack(first)
 		if last == nil {
 			return nil, first.err

@@ -14,6 +14,8 @@ type timing struct {
 	step time.Duration
 	// resolve bounds how long a dead name server can hold up a new policy.
 	resolve time.Duration
+	// writer bounds how long a start or a reload waits for a policy that is open for writing.
+	writer time.Duration
 	// record bounds how long a reload's answer waits for its record to be stored.
 	record time.Duration
 	// flush bounds the last delivery. What misses it stays in the journal.
@@ -24,7 +26,8 @@ type timing struct {
 
 var usualTiming = timing{
 	canary: 3 * time.Second, host: 2 * time.Second, policy: 500 * time.Millisecond, names: time.Second, relaxation: time.Second,
-	step: time.Minute, resolve: 10 * time.Second, record: 2 * time.Second, flush: 3 * time.Second, lastReply: time.Second,
+	step: time.Minute, resolve: 10 * time.Second, writer: 30 * time.Second,
+	record: 2 * time.Second, flush: 3 * time.Second, lastReply: time.Second,
 }
 
 var errOverdue = errors.New("it is stuck")

@@ -4,6 +4,7 @@
 package policyfile
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,13 +15,30 @@ import (
 )
 
 // Read returns the policy's files as they were at one moment, even if a ConfigMap is swapped meanwhile.
-func Read(path string) ([]policy.Source, error) {
+func Read(path string) ([]policy.Source, error) { return readSteady(path, readOnce) }
+
+// ReadClosed is Read, but fails with ErrWriting while a process has one of the files open for writing.
+func ReadClosed(path string) ([]policy.Source, error) {
+	if IsStream(path) {
+		return Read(path)
+	}
+	return readSteady(path, func(path string) ([]policy.Source, error) {
+		sources, err := readOnce(path)
+		// A writer that has gone by now has either written nothing more, or changed the fingerprint.
+		if writing := checkClosed(path); writing != nil {
+			return nil, writing
+		}
+		return sources, err
+	})
+}
+
+func readSteady(path string, read func(string) ([]policy.Source, error)) ([]policy.Source, error) {
 	const attempts = 10
 	for range attempts {
 		before := fingerprint(path)
-		sources, err := readOnce(path)
+		sources, err := read(path)
 		// A pipe changes by being read.
-		if IsStream(path) || fingerprint(path) == before {
+		if IsStream(path) || errors.Is(err, ErrWriting) || fingerprint(path) == before {
 			return sources, err
 		}
 	}

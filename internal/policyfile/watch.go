@@ -1,9 +1,7 @@
 package policyfile
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -41,12 +39,15 @@ func (w *Watcher) Poll() State {
 	if w.seen = fingerprint(w.path); w.seen == w.handled || w.seen != previous {
 		return Unchanged
 	}
-	if beingWritten(w.path) {
+	if checkClosed(w.path) != nil {
 		return Writing
 	}
 	w.handled = w.seen
 	return Changed
 }
+
+// Forget makes Poll report the policy's present state as a change. It is for a policy that could not be read yet.
+func (w *Watcher) Forget() { w.handled = "" }
 
 // Moved reports whether the policy has changed again since Poll last returned Changed.
 func (w *Watcher) Moved() bool { return fingerprint(w.path) != w.handled }
@@ -63,30 +64,4 @@ func fingerprint(path string) string {
 		fmt.Fprintln(&text, file, err, status.Dev, status.Ino, status.Size, status.Mtim, status.Ctim)
 	}
 	return text.String()
-}
-
-// beingWritten reports whether a process has one of the policy's files open for writing. The first half
-// of a policy is often a valid policy with fewer rules, so parsing cannot tell.
-func beingWritten(path string) bool {
-	files, _ := list(path)
-	for _, name := range files {
-		file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
-		if err != nil {
-			continue
-		}
-		var filesystem unix.Statfs_t
-		// The kernel refuses a read lease on a file that has writers. NFS and SMB also refuse it for other reasons.
-		if unix.Fstatfs(int(file.Fd()), &filesystem) == nil && !isRemote(uint32(filesystem.Type)) {
-			_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
-		}
-		_ = file.Close()
-		if errors.Is(err, unix.EAGAIN) {
-			return true
-		}
-	}
-	return false
-}
-
-func isRemote(magic uint32) bool {
-	return magic == unix.NFS_SUPER_MAGIC || magic == unix.CIFS_SUPER_MAGIC || magic == unix.SMB2_SUPER_MAGIC
 }
