@@ -147,6 +147,7 @@ func (e changeEnded) handle(l *loop) {
 		l.inForce, l.appliedNames, l.isStale, l.unheld = e.policy, e.host.Names, plan.Of(e.compiled).IsStale, e.compiled.Unheld()
 		l.appliedPicks = containers.Picks(e.policy.Policy, e.host.Containers)
 		l.describePolicy(c.next != nil, e.compiled.Warnings())
+		l.describeNames()
 	}
 	// This may queue another change, which then waits for the next line.
 	c.done(e.err)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -129,32 +128,5 @@ func (e containersChanged) follow(l *loop) {
 		l.recompile("container", e.applied)
 	} else {
 		l.reply(e.applied, nil)
-	}
-}
-
-type namesAnswered struct{ followed answer }
-
-func (e namesAnswered) handle(l *loop) {
-	answers, failures := l.names.Answers(l.inForce.names), l.names.Failures()
-	for name, reason := range failures {
-		if l.failingNames[name] == "" {
-			load := telemetry.NewLoad("dns")
-			err := load.Step("resolve", func() error {
-				return fmt.Errorf("%s does not resolve, so its last answers %.200s stay in force: %s", name, fmt.Sprint(answers[name]), reason)
-			})
-			l.reportLoad(load, err)
-			l.Log.Warn(err.Error())
-		}
-	}
-	for name := range l.failingNames {
-		if failures[name] == "" && len(answers[name]) > 0 {
-			l.Log.Info("a name resolves again", "name", name)
-		}
-	}
-	l.failingNames = failures
-	if !maps.EqualFunc(answers, l.appliedNames, slices.Equal) && l.policy.Lagging == "" {
-		l.recompile("dns", e.followed)
-	} else {
-		l.reply(e.followed, nil)
 	}
 }

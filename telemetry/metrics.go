@@ -28,6 +28,7 @@ func (r reading) fixedMetrics(before lookupCount) []metricdata.Metrics {
 	p := page{since: r.started, now: r.at}
 	p.gauge(catalog.Enforcing, oneIf(r.enforcing))
 	p.gauge(catalog.PolicyStale, oneIf(r.stale))
+	p.gauge(catalog.UnresolvedRules, float64(r.unresolvedRules))
 	p.gauge(catalog.HostLag, r.lag.Seconds())
 	p.gauge(catalog.Unloaded, oneIf(r.unloaded))
 	for _, digest := range r.digests {

@@ -84,6 +84,7 @@ type Telemetry struct {
 	closing                               sync.Once
 
 	enforcing, stale, startFailed, unloaded atomic.Bool
+	unresolvedRules                         atomic.Int64
 	// active is set when events arrive, since only then can the kernel have lost some.
 	active atomic.Bool
 	// reading is set once the sensor has started, and so hands over its events.
@@ -189,6 +190,13 @@ func (t *Telemetry) Record(events []sensor.Event) error {
 
 // SetStale says whether the policy on disk differs from the one in force.
 func (t *Telemetry) SetStale(stale bool) { t.set(&t.stale, stale) }
+
+// SetUnresolvedRules says how many rules have a DNS name that has never resolved.
+func (t *Telemetry) SetUnresolvedRules(count int) {
+	if t.unresolvedRules.Swap(int64(count)) != int64(count) {
+		signal(t.changed)
+	}
+}
 
 // SetEnforcing says whether the canary was refused when last tried.
 func (t *Telemetry) SetEnforcing(enforcing bool) { t.set(&t.enforcing, enforcing) }

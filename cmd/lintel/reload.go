@@ -29,6 +29,9 @@ func newReload(env environment) *cobra.Command {
 		for _, warning := range reply.Policy.Warnings {
 			fmt.Fprintln(env.stderr, "warning:", display.Lines(warning))
 		}
+		for _, gap := range display.NotInForce(*reply.Policy) {
+			fmt.Fprintln(env.stderr, "warning: not in force:", gap)
+		}
 		_, err = fmt.Fprintf(env.stdout, "The policy %s is in force.\n", reply.Policy.Digest)
 		return err
 	})

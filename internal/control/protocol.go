@@ -89,6 +89,8 @@ type Policy struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	// RuleNames is sent only to a follower, in Reply.Rules.
 	RuleNames []string `json:"-"`
+	// NotInForce lists, by rule, the DNS names that it does not protect, since they have never resolved.
+	NotInForce map[string][]string `json:"not_in_force,omitempty"`
 	// Stale says why the policy on disk is not the one in force.
 	Stale string `json:"stale,omitempty"`
 	// Lagging says why the policy could not be fitted to a change on the host.

@@ -161,6 +161,19 @@ tests:
         eval_time: 12m
         exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}]
 
+  - name: a rule on a name that never resolves raises a ticket, and one that resolves soon after a boot does not
+    interval: 1m
+    input_series:
+      - {series: 'lintel_rules_unresolved{instance="a"}', values: 2x10 0x10}
+      - {series: 'lintel_rules_unresolved{instance="booted"}', values: 1x2 0x18}
+    promql_expr_test:
+      - expr: count by (instance, severity) (max_over_time(ALERTS{alertname="LintelRuleNotInForce", alertstate="firing"}[10m]))
+        eval_time: 8m
+        exp_samples: [{labels: '{instance="a", severity="ticket"}', value: 1}]
+      - expr: ALERTS{alertname="LintelRuleNotInForce"}
+        eval_time: 12m
+        exp_samples: []
+
   - name: a low hit ratio counts only under real traffic, with the cache on
     interval: 1m
     input_series:

@@ -185,6 +185,16 @@ groups:
           dashboard_url: *dashboard
           records_url: *records
 
+      - alert: LintelRuleNotInForce
+        expr: max by (cluster, job, instance) (lintel_rules_unresolved) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A rule on {{ $labels.instance }} is not in force, because its DNS name has never resolved.
+          runbook_url: https://github.com/lintel/lintel/blob/main/docs/alerts.md#lintelrulenotinforce
+          dashboard_url: *dashboard
+          records_url: *records
+
       - alert: LintelHostLag
         expr: max by (cluster, job, instance) (lintel_host_lag_seconds) > 60
         for: 2m

@@ -35,7 +35,10 @@ func TestStatus(t *testing.T) {
 	noon := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 	err := Output{writer: &text}.Status(&control.Status{
 		Running: true, Enforcing: true, Persist: true, Version: "v1", PID: 7, Started: time.Now().Add(time.Hour),
-		Policy:     control.Policy{Source: "/p\x1b", Digest: "sha256:ab", Loaded: noon, Rules: 1, Programs: 2, Stale: "one\ntwo", Warnings: []string{"w"}},
+		Policy: control.Policy{
+			Source: "/p\x1b", Digest: "sha256:ab", Loaded: noon, Rules: 1, Programs: 2, Stale: "one\ntwo", Warnings: []string{"w"},
+			NotInForce: map[string][]string{"kms": {"a.test", "b.test"}},
+		},
 		Unresolved: map[string]string{"a.test": "no answer"},
 		Telemetry: &status.Figures{
 			Since: noon, Hooks: []string{"file_open"},
@@ -56,6 +59,8 @@ func TestStatus(t *testing.T) {
 
 func TestRecordsAreAlignedAndStayText(t *testing.T) {
 	const violation = `{"time":"2026-01-02T12:00:00Z","event":"lintel.policy.violation","lintel.count":`
+	const inContainer = `"security_rule.name":"keys","lintel.action":"deny","lintel.operation":"read","file.path":"/a",` +
+		`"process.pid":2,"process.executable.path":"/x","container.id":"0123456789abcdef"`
 	show := func(output Output) string {
 		var text strings.Builder
 		output.writer = &text
@@ -63,6 +68,9 @@ func TestRecordsAreAlignedAndStayText(t *testing.T) {
 		for _, line := range []string{
 			violation + `1,"security_rule.name":"keys","lintel.action":"deny","lintel.operation":"read","file.path":"/a\\x1b[2J\\n\\xff","process.pid":1,"process.executable.path":"/usr/bin/cat"}`,
 			violation + `3,"security_rule.name":"kms","lintel.action":"audit","lintel.operation":"connect","network.peer.address":"::1","network.peer.port":1,"process.pid":4321,"process.executable.path":"/x"}`,
+			violation + `1,` + inContainer + `,"container.name":"web\\x1b"}`,
+			violation + `1,` + inContainer + `,"k8s.namespace.name":"shop","k8s.pod.name":"cart-1","k8s.container.name":"app"}`,
+			violation + `1,` + inContainer + `}`,
 			`{"time":"2026-01-02T12:00:00Z","event":"lintel.event.loss","body":"5 records were lost"}`,
 		} {
 			var record record.Record

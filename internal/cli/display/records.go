@@ -83,8 +83,12 @@ func details(r record.Record, event sensor.Event) string {
 	if login := event.Process.LoginUID; login != nil {
 		parts = append(parts, "login "+cmp.Or(line(r.Text(catalog.LoginName)), fmt.Sprint(*login)))
 	}
-	if workload := event.Process.Workload; workload.Pod != "" {
+	workload := event.Process.Workload
+	if workload.Pod != "" {
 		parts = append(parts, "pod "+escape.String(workload.Namespace+"/"+workload.Pod))
+	}
+	if workload.Name != "" {
+		parts = append(parts, "container "+escape.String(workload.Name))
 	} else if workload.ID != "" {
 		parts = append(parts, fmt.Sprintf("container %.12s", escape.String(workload.ID)))
 	}

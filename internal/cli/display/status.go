@@ -106,6 +106,9 @@ func (p *page) policyRows(status *control.Status) []string {
 		rows = append(rows, p.paint(red, "behind the host")+": "+Lines(policy.Lagging))
 	}
 	var warnings []string
+	for _, gap := range NotInForce(policy) {
+		warnings = append(warnings, p.paint(red, "NOT IN FORCE: ")+gap)
+	}
 	for _, name := range slices.Sorted(maps.Keys(status.Unresolved)) {
 		warnings = append(warnings, p.paint(yellow, "unresolved: ")+line(name+": "+status.Unresolved[name]))
 	}
@@ -113,6 +116,14 @@ func (p *page) policyRows(status *control.Status) []string {
 		warnings = append(warnings, p.paint(yellow, "warning: ")+line(warning))
 	}
 	return append(rows, firstFew(warnings)...)
+}
+
+// NotInForce gives a line for each rule with names that have never resolved.
+func NotInForce(policy control.Policy) (gaps []string) {
+	for _, rule := range slices.Sorted(maps.Keys(policy.NotInForce)) {
+		gaps = append(gaps, line(fmt.Sprintf("rule %s has no address for %s", rule, strings.Join(policy.NotInForce[rule], ", "))))
+	}
+	return gaps
 }
 
 func (p *page) containerRows(containers status.Containers) (rows []string) {

@@ -61,9 +61,11 @@ var (
 	PolicyReloads = defineMetric("lintel.policy.reloads", Counter, "{reload}", "Reloads. Only those that failed have an error type.", ErrorType)
 	PolicyStale   = defineMetric("lintel.policy.stale", Gauge, "", "1 while the policy on disk is not the one in force.")
 	Enforcing     = defineMetric("lintel.enforcing", Gauge, "", "1 while the canary is refused.")
-	Unloaded      = defineMetric("lintel.unloaded", Gauge, "", "1 in the last export after `lintel unload`.")
+	Unloaded      = defineMetric("lintel.unloaded", Gauge, "", "1 in the last export after `lintel unload`, and during `helm uninstall`.")
 	HostLag       = defineMetric("lintel.host.lag", Gauge, "s", "How long a change of the host, or a write to the journal, has been waiting.")
 	HookAttached  = defineMetric("lintel.hook.attached", UpDown, "{hook}", "1 for each attached hook.", Hook)
+
+	UnresolvedRules = defineMetric("lintel.rules.unresolved", Gauge, "", "Rules that are not in force for a name that has never resolved.")
 
 	KernelMemory  = defineMetric("lintel.kernel.memory", UpDown, "By", "Size of the sensor's maps.")
 	KernelTime    = defineMetric("lintel.kernel.time", Counter, "s", "Time spent deciding, estimated from lookups and sampled latency.")
