@@ -30,7 +30,7 @@ func newEvents(env environment) *cobra.Command {
 	asJSON := command.Flags().Bool("json", false, `Print each record as a line of JSON, which "lintel learn --from" reads.`)
 	rules := command.Flags().StringArray("rule", nil, "Show only this rule's violations. May be repeated.")
 	all := command.Flags().Bool("all", false, "Also show access, reload and stop records.")
-	since := command.Flags().Duration("since", 0, "Print the records of this last while, such as 1h, and exit.")
+	since := durationFlag(command, "since", 0, "Print the records of this last while, such as 1h or 2d, and exit.")
 	follow := command.Flags().Bool("follow", false, "After --since, go on with new records.")
 	settings.AddFlags(command.Flags(), "control_socket", "state_dir")
 	wanted := func(r record.Record) bool {

@@ -30,7 +30,7 @@ func newLearn(env environment) *cobra.Command {
 		Example: "  sudo lintel learn --for 10m /srv/keys > policy.yaml\n  lintel learn --from records.jsonl /srv/keys\n" +
 			"  sudo lintel learn --unit nginx.service > nginx.yaml",
 	}
-	duration := command.Flags().Duration("for", 10*time.Minute, "How long to watch.")
+	duration := durationFlag(command, "for", 10*time.Minute, "How long to watch.")
 	from := command.Flags().String("from", "", `Read saved records from this file, or "-" for stdin, in place of watching.`)
 	unit := command.Flags().String("unit", "", "Print a confinement for this systemd unit.")
 	program := command.Flags().String("program", "", "Print a confinement for this executable.")

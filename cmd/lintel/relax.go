@@ -23,13 +23,14 @@ func newRelax(env environment) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	var terms control.Terms
-	command.Flags().DurationVar(&terms.For, "for", 0, "How long, up to 24h. 0 ends a relaxation.")
+	duration := durationFlag(command, "for", 0, "How long, up to 24h. 0 ends a relaxation.")
 	command.Flags().StringVar(&terms.Reason, "reason", "", "Why. It goes in the record.")
 	command.Flags().StringVar(&terms.Rule, "rule", "", "Relax only this rule, named as in its records.")
 	cobra.CheckErr(command.MarkFlagRequired("for"))
 	sign := env.addSignerFlags(command)
 	settings.AddFlags(command.Flags(), "control_socket")
 	command.RunE = env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
+		terms.For = *duration
 		if err := terms.Check(); err != nil {
 			return exitError{exitUsage, err}
 		}

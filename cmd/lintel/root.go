@@ -42,9 +42,11 @@ func newRoot(env environment) *cobra.Command {
 		newBench(env),
 		newHook(env),
 		newRuntime(env),
+		newUninstall(env),
 		newMan(),
 		newVersion(env),
 	)
+	refuseSecondValues(root)
 	return root
 }
 

@@ -21,7 +21,7 @@ func newStatus(env environment) *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	asJSON := command.Flags().Bool("json", false, "Print JSON.")
-	timeout := command.Flags().Duration("timeout", 30*time.Second, "How long to wait for the sensor.")
+	timeout := durationFlag(command, "timeout", 30*time.Second, "How long to wait for the sensor.")
 	settings.AddFlags(command.Flags(), "control_socket", "pin_dir")
 	command.RunE = env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
 		ctx, cancel := context.WithTimeoutCause(command.Context(), *timeout, fmt.Errorf("no answer within %s", *timeout))

@@ -139,9 +139,9 @@ func parseSize(text, _ string) (any, error) {
 }
 
 func parseDuration(text, _ string) (any, error) {
-	duration, err := time.ParseDuration(text)
+	duration, err := ParseDuration(text)
 	if err != nil || duration < 0 {
-		return nil, errors.New("write a duration with its unit, such as 30s, 5m or 1h")
+		return nil, errDuration
 	}
 	return duration, nil
 }

@@ -82,13 +82,7 @@ func unloadWithRecords(pinDir string, earlier lastrun.Note, delivery telemetry.O
 	if err != nil {
 		return err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
-		defer cancel()
-		if err := records.Close(ctx); err != nil {
-			delivery.Log.Warn("not everything was delivered", "error", err)
-		}
-	}()
+	defer flush(records, delivery.Log)
 	if err := s.Detach(); err != nil {
 		return err
 	}
@@ -96,6 +90,27 @@ func unloadWithRecords(pinDir string, earlier lastrun.Note, delivery telemetry.O
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	return s.Read(ended, records.Record)
+}
+
+// Report records an unload for a node where Run found nothing to remove.
+func Report(s settings.Settings, delivery telemetry.Options) error {
+	delivery.StateDir, delivery.HostRoot, delivery.JournalSize = string(s.StateDir), string(s.HostRoot), int64(s.JournalSize)
+	delivery.Stats = func() (sensor.Stats, error) { return sensor.Stats{}, nil }
+	records, err := telemetry.New(delivery)
+	if err != nil {
+		return err
+	}
+	defer flush(records, delivery.Log)
+	records.StoppedBy(control.Self(), string(control.Unload), false)
+	return nil
+}
+
+func flush(records *telemetry.Telemetry, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if err := records.Close(ctx); err != nil {
+		log.Warn("not everything was delivered", "error", err)
+	}
 }
 
 type noBackend struct{}
