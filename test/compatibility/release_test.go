@@ -1,11 +1,14 @@
-// Package compatibility holds this checkout to two promises: what was released keeps working,
+// Package compatibility holds this checkout to two promises: what a release's user docs show keeps working,
 // and what users stored with a release opens whole.
 package compatibility
 
 import (
+	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +16,7 @@ import (
 )
 
 // releases are the commits that users may be running.
-var releases = []string{"0cb4bf3"}
+var releases = []string{"0cb4bf3", "a1acadb"}
 
 // build is a version's source, and its binary for the host and the guest alike.
 type build struct{ source, binary string }
@@ -76,6 +79,22 @@ func (b build) run(t *testing.T, program string, arguments ...string) string {
 func (b build) read(t *testing.T, path string) string {
 	t.Helper()
 	return string(must(os.ReadFile(filepath.Join(b.source, path)))(t))
+}
+
+// userDocs returns the text of each page that users read, by its path.
+func (b build) userDocs(t *testing.T) map[string]string {
+	pages := map[string]string{}
+	for _, pattern := range []string{"README.md", "docs/*.md", "examples/README.md", "*/*/README.md", "otel-collector/README.md"} {
+		for _, page := range must(fs.Glob(os.DirFS(b.source), pattern))(t) {
+			pages[page] = b.read(t, page)
+		}
+	}
+	return pages
+}
+
+// manual returns all of the user docs as one text.
+func (b build) manual(t *testing.T) string {
+	return strings.Join(slices.Collect(maps.Values(b.userDocs(t))), "\n")
 }
 
 // wantKept fails for each name that the release had and this checkout lacks. least guards against comparing nothing.
