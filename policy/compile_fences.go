@@ -23,11 +23,12 @@ func (c *compiler) markLaunchers() {
 }
 
 func (b binder) bindFences() {
-	b.forEachRulePath(b.definition.OnlyReads, func(p Path) { b.bindFence(p, false) })
-	b.forEachRulePath(b.definition.OnlyWrites, func(p Path) { b.bindFence(p, true) })
+	reads, writes := b.withPrivatePlaces(b.definition.OnlyReads), b.withPrivatePlaces(b.definition.OnlyWrites)
+	b.forEachRulePath(reads, func(p Path) { b.bindFence(p, false, writes) })
+	b.forEachRulePath(writes, func(p Path) { b.bindFence(p, true, writes) })
 }
 
-func (b binder) bindFence(p Path, writable bool) {
+func (b binder) bindFence(p Path, writable bool, writes []Path) {
 	enter := func(fences *plan.Fences) {
 		if b.enter(&fences.ReadableBy); writable {
 			b.enter(&fences.WritableBy)
@@ -41,7 +42,7 @@ func (b binder) bindFence(p Path, writable bool) {
 			return
 		}
 	}
-	if !b.isSteady(p) {
+	if !b.isSteady(p, writes) {
 		b.hasDroppedPath = b.hasDroppedPath || b.container == nil
 		return
 	}
@@ -88,13 +89,17 @@ func (s *scope) coverForFence(p Path) (bindings []plan.Binding) {
 }
 
 // isSteady reports whether a path leads through no symlink that the program could have pointed elsewhere.
-func (b binder) isSteady(p Path) bool {
+func (b binder) isSteady(p Path, writes []Path) bool {
 	for _, m := range b.matchesForFence(p) {
 		for _, link := range m.links {
-			if slices.ContainsFunc(b.definition.OnlyWrites, func(writable Path) bool { return b.holdsLink(writable, link) }) {
-				b.warnf(p.Position, "name its target", "%q is left out of the fence, because the program could change the symlink %q", p.Pattern, link)
-				return false
+			if b.leadsToPrivatePlace(link) || !slices.ContainsFunc(writes, func(writable Path) bool { return b.holdsLink(writable, link) }) {
+				continue
 			}
+			if p.Position.Line > 0 {
+				b.warnf(p.Position, "name its target",
+					"%q is left out of the fence, because the program could change the symlink %q", p.Pattern, link)
+			}
+			return false
 		}
 	}
 	return true

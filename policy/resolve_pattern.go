@@ -41,7 +41,7 @@ func (s *scope) sketch(p Path) (found []match) {
 	}
 	descend(s.root(), strings.TrimPrefix(p.Pattern, "/"), true)
 	s.watch.concern(found)
-	if s.container != nil && s.before != nil {
+	if p.Position.Line == 0 || s.container != nil && s.before != nil {
 		return found
 	}
 	switch base := found[0]; {
