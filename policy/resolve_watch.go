@@ -25,7 +25,9 @@ type watch struct {
 	paths, patterns []watchedPath
 	devices         map[Device]askers
 	dirs            map[string]*watchedDir
-	// nextPath is how far newLinks has got.
+	// news is nil until the first poll, and for a view that has none.
+	news plan.DirWatch
+	// nextPath is how far checkNextPaths has got.
 	nextPath int
 	// table holds the mounts that the compile saw, or for a base those that its latest annex did.
 	table atomic.Pointer[mountTable]

@@ -1,13 +1,86 @@
 package policy
 
 import (
+	"cmp"
 	"io/fs"
+	"path"
 	"strings"
+
+	"github.com/lintel/lintel/internal/plan"
 )
 
-// newLinks looks at the next few paths, and returns the askers of those on which a file or directory has since
-// been replaced by a symlink. Their directories cannot say so cheaply: one may hold thousands of the paths.
-func (w *watch) newLinks() (found askers) {
+// newLinks returns the askers of the paths on which a symlink, or a name that was missing, has appeared.
+// The kernel tells of those at once. A few paths are looked at anyway, since it cannot watch every directory.
+func (w *watch) newLinks() askers {
+	return append(w.checkAppeared(), w.checkNextPaths()...)
+}
+
+// checkAppeared looks only at and beneath the names that have appeared. The first time, that is everywhere.
+func (w *watch) checkAppeared() (found askers) {
+	appeared := map[string]bool{"/": true}
+	if w.news != nil {
+		appeared = w.news.Appeared()
+	} else {
+		w.news = plan.WatchDirs(w.files)
+	}
+	if w.news == nil || len(appeared) == 0 {
+		return nil
+	}
+	// Each directory is watched before it is looked into, so that no change falls between the two.
+	added := map[string]bool{}
+	enter := func(dir string) {
+		if !added[dir] && !w.isOpaque(dir) {
+			added[dir] = true
+			w.news.Add(dir)
+		}
+	}
+	cleared, isLinked := "", false
+	for _, list := range [][]watchedPath{w.paths, w.patterns} {
+		for _, watched := range list {
+			if plain := watched.real[:watched.plain]; isWithinAny(plain, appeared) {
+				cleared, isLinked = w.firstLink(plain, cleared, enter)
+				if isLinked {
+					found = append(found, watched.asker)
+				}
+			}
+		}
+	}
+	for dir := range w.dirsConcernedBy(appeared) {
+		enter(dir.path)
+		if dir.changed() {
+			found = append(found, dir.askers...)
+		}
+	}
+	return found
+}
+
+// dirsConcernedBy leaves out a directory in which only names that do not matter have appeared.
+func (w *watch) dirsConcernedBy(appeared map[string]bool) map[*watchedDir]bool {
+	concerned := map[*watchedDir]bool{}
+	for real := range appeared {
+		dir := w.dirs[path.Dir(real)]
+		if dir != nil && (dir.entries[path.Base(real)] != "" || dir.linkPatterns != nil) {
+			concerned[dir] = true
+		}
+	}
+	for _, dir := range w.dirs {
+		if isWithinAny(dir.path, appeared) {
+			concerned[dir] = true
+		}
+	}
+	return concerned
+}
+
+func isWithinAny(real string, tops map[string]bool) bool {
+	for ; real != ""; real = real[:max(0, strings.LastIndexByte(real, '/'))] {
+		if tops[real] {
+			return true
+		}
+	}
+	return tops["/"]
+}
+
+func (w *watch) checkNextPaths() (found askers) {
 	count, cleared := len(w.paths)+len(w.patterns), ""
 	for range min(rotaTurn, count) {
 		var watched watchedPath
@@ -17,7 +90,7 @@ func (w *watch) newLinks() (found askers) {
 			watched = w.patterns[w.nextPath-len(w.paths)]
 		}
 		var isLinked bool
-		if cleared, isLinked = w.firstLink(watched.real[:watched.plain], cleared); isLinked {
+		if cleared, isLinked = w.firstLink(watched.real[:watched.plain], cleared, func(string) {}); isLinked {
 			found = append(found, watched.asker)
 		}
 	}
@@ -25,7 +98,8 @@ func (w *watch) newLinks() (found askers) {
 }
 
 // firstLink goes down a path, and returns how far it got without meeting a symlink. It skips what it shares with cleared.
-func (w *watch) firstLink(real, cleared string) (reached string, found bool) {
+// It calls enter before it looks into a directory.
+func (w *watch) firstLink(real, cleared string, enter func(dir string)) (reached string, found bool) {
 	for reached != real {
 		name, _, _ := strings.Cut(real[len(reached)+1:], "/")
 		next := real[:len(reached)+1+len(name)]
@@ -33,6 +107,7 @@ func (w *watch) firstLink(real, cleared string) (reached string, found bool) {
 			if w.isOpaque(next) {
 				break
 			}
+			enter(cmp.Or(reached, "/"))
 			if info, err := w.files.Lstat(next); err != nil || info.Mode&fs.ModeSymlink != 0 {
 				return reached, err == nil
 			}

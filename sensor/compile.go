@@ -114,6 +114,8 @@ type exemptView struct {
 
 func (v exemptView) MountsVersion() uint64 { return plan.MountsVersion(v.View) }
 
+func (v exemptView) WatchDirs() plan.DirWatch { return plan.WatchDirs(v.View) }
+
 func (v exemptView) ReadDir(path string) (names []string, err error) {
 	v.sensor.exemption.run(func() { names, err = v.View.ReadDir(path) })
 	return names, err

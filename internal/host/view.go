@@ -30,6 +30,8 @@ type view struct {
 	mu      sync.Mutex
 	changes *os.File
 	version uint64
+	// notifier is made when a directory is first watched.
+	notifier *notifier
 }
 
 func newView(root, mountinfo string) *view {
