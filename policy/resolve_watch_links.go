@@ -34,10 +34,11 @@ func (w *watch) checkAppeared() (found askers) {
 			w.news.Add(dir)
 		}
 	}
-	cleared, isLinked := "", false
+	cleared := ""
 	for _, list := range [][]watchedPath{w.paths, w.patterns} {
 		for _, watched := range list {
 			if plain := watched.real[:watched.plain]; isWithinAny(plain, appeared) {
+				var isLinked bool
 				cleared, isLinked = w.firstLink(plain, cleared, enter)
 				if isLinked {
 					found = append(found, watched.asker)
