@@ -83,6 +83,9 @@ func (l *loop) compileAndApply(c *change, p *loadedPolicy, onHost policy.Host) (
 		l.kernel.SetNote(note)
 		return l.kernel.Apply(compiled)
 	})
+	if err == nil && c.next != nil {
+		l.reach.set(p.cutOff)
+	}
 	if err == nil && (c.next != nil || c.forNames) {
 		kept := lastrun.Kept{}
 		if l.settings.Persist {

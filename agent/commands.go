@@ -40,7 +40,7 @@ func (l *loop) status() *control.Status {
 	status := &control.Status{
 		Running: true, Enforcing: verifyErr == nil, Version: l.Version, PID: os.Getpid(), Started: l.started,
 		Audit: l.settings.Audit, Persist: l.settings.Persist, Locked: l.locked(), Relaxed: l.relaxed(),
-		Policy: now.policy, Unresolved: l.names.Failures(), Warnings: l.kernel.Warnings(), Containers: l.containers.Status(),
+		Policy: now.policy, Unresolved: l.names.Failures(), Warnings: l.warnings(), Containers: l.containers.Status(),
 	}
 	if now.unpinned != nil {
 		status.Warnings = append(status.Warnings, now.unpinned.Error())

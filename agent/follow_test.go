@@ -113,16 +113,6 @@ func TestNamesAreFollowedAndOutlastAnOutage(t *testing.T) {
 	r.wantError(r.Reload(), "would stop Lintel itself from working")
 }
 
-func TestAPolicyMayNotCutOffTheBackend(t *testing.T) {
-	// The variable is for the whole process, so this test runs before the others start.
-	backend := httptest.NewServer(http.NotFoundHandler())
-	defer backend.Close()
-	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", backend.URL)
-	r := newSerialRig(t)
-	r.write("policy.yaml", "{version: 1, rules: {backend: {addresses: '"+backend.Listener.Addr().String()+"'}}}")
-	r.wantError(r.tryStart(), "refusing to connect to "+backend.Listener.Addr().String())
-}
-
 func (r *rig) probe(path string) int {
 	reply := httptest.NewRecorder()
 	r.loop.web.server.Handler.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ type parts struct {
 	settings settings.Settings
 	// exports is what the OTEL_* variables say. It is empty if the exporters were given.
 	exports otlp.Config
+	reach   *reach
 	// lockKey is the public key, or nil when the sensor is not locked.
 	lockKey []byte
 	timing  timing
@@ -90,6 +92,8 @@ type loop struct {
 	state
 	published atomic.Pointer[snapshot]
 	relaxer   relaxer
+	// firstRead is done by whoever reads the kernel's events first.
+	firstRead sync.Once
 
 	// background ends once nothing more is enforced or recorded by this process.
 	background context.Context

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lintel/lintel/internal/control"
@@ -24,17 +25,19 @@ func (p *parts) openTelemetry(hostLag func() time.Duration) (err error) {
 	p.telemetry, err = telemetry.New(telemetry.Options{
 		Version: p.Version, Stats: stats, StateDir: string(s.StateDir), JournalSize: int64(s.JournalSize),
 		HostRoot: string(s.HostRoot), Exporters: p.Exporters, Stdout: p.Stdout, Log: p.Log,
-		Audit: s.Audit, Scraped: s.Listen != "", HostLag: hostLag,
+		Audit: s.Audit, Scraped: s.Listen != "", HostLag: hostLag, Reachable: p.reach.check,
 	})
 	return err
 }
+
+func (p *parts) warnings() []string { return slices.Concat(p.settings.Warnings, p.kernel.Warnings()) }
 
 func (l *loop) open() (err error) {
 	s := l.settings
 	if err := l.openKernel(); err != nil {
 		return err
 	}
-	for _, warning := range l.kernel.Warnings() {
+	for _, warning := range l.warnings() {
 		l.Log.Warn(warning)
 	}
 	if l.control, err = control.Listen(l.background, string(s.ControlSocket)); err != nil {
@@ -45,6 +48,9 @@ func (l *loop) open() (err error) {
 	}
 	l.reporter, l.containers = newReporter(l.background, l.Log), l.machine.trackContainers(s, l.Log)
 	l.resumeRelaxation()
-	l.web, err = serveWeb(l.background, string(s.Listen), l.telemetry.MetricsHandler(), l.published.Load, l.Log)
-	return err
+	l.web = newWeb(l.telemetry.MetricsHandler(), l.published.Load, l.Log)
+	if s.Listen != "" {
+		l.web.serve(l.background, string(s.Listen), l.telemetry.SetListening)
+	}
+	return nil
 }

@@ -15,6 +15,8 @@ import (
 
 // loadedPolicy is a policy and the text that it was read from.
 type loadedPolicy struct {
+	// cutOff says, for each OTLP endpoint that the policy keeps the sensor from, why. Compiling sets it.
+	cutOff map[string]error
 	*policy.Policy
 	sources []policy.Source
 	// names lists its DNS names, sorted.

@@ -24,7 +24,7 @@ func start(ctx context.Context, options Options, m machine, t timing) (*Agent, e
 		parts:  parts{Options: options.withDefaults(), settings: settings.Unseal(options.Settings), machine: m, timing: t, started: time.Now()},
 		events: make(chan event), ended: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	l.health = Starting
+	l.health, l.reach = Starting, newReach()
 	l.published.Store(new(l.snapshot))
 	// The parts must outlive the start, and a signal too, to stop in order.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -41,6 +41,7 @@ func start(ctx context.Context, options Options, m machine, t timing) (*Agent, e
 		}
 	}
 	if err != nil {
+		l.reach.set(nil)
 		l.reportFailedStart(first.load, err)
 		cancel()
 		return nil, errors.Join(err, l.release())
@@ -54,9 +55,7 @@ func start(ctx context.Context, options Options, m machine, t timing) (*Agent, e
 // prepare reads the first policy and opens the parts. It returns that policy, or the last one that loaded.
 func (l *loop) prepare(first *change) (_ *change, err error) {
 	if l.Exporters == nil {
-		if l.exports, err = otlp.CheckEnvironment(); err != nil {
-			return nil, err
-		}
+		l.exports = otlp.ReadConfig()
 	}
 	earlier, noteErr := lastrun.Decode(l.machine.note(string(l.settings.PinDir)))
 	l.earlier, l.earlierErr = earlier, noteErr
@@ -165,6 +164,7 @@ func (e firstPolicyReady) handle(l *loop) {
 		if err == nil {
 			l.names.Keep(e.next.names)
 			e.load.Policy = e.next.Policy
+			l.reporter.add(l.recordBacklog)
 			l.reporter.add(func() { l.telemetry.Started(e.load, e.next.Digest) })
 			if failed := e.instead; failed != nil {
 				l.reportLoad(failed.load, failed.err)

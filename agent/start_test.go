@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"reflect"
 	"slices"
@@ -41,11 +40,6 @@ func TestZeroOptionsHaveTheCommandsDefaults(t *testing.T) {
 }
 
 func TestAStartThatFailsChangesNothingAndLetsGo(t *testing.T) {
-	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = taken.Close() })
 	failing := func(step string) func(*rig) { return func(r *rig) { r.fail(step) } }
 	for name, c := range map[string]struct {
 		spoil func(*rig)
@@ -58,9 +52,6 @@ func TestAStartThatFailsChangesNothingAndLetsGo(t *testing.T) {
 		"parse":      {func(r *rig) { r.write("policy.yaml", "version: 1\nrule: {}") }, `unknown key "rule"`},
 		"open":       {failing("open"), "injected"},
 		"socket":     {func(r *rig) { r.values["control_socket"] = r.path("policy.yaml/socket") }, "not a directory"},
-		"journal":    {func(r *rig) { r.values["state_dir"] = r.path("policy.yaml") }, "open the journal"},
-		"stats":      {failing("stats"), "read the kernel's counters: injected"},
-		"listen":     {func(r *rig) { r.values["listen"] = taken.Addr().String() }, "the listen setting"},
 		"containers": {failing("containers"), "injected"},
 		"compile":    {failing("compile"), "injected"},
 		"lock-out":   {func(r *rig) { r.write("policy.yaml", "{version: 1, rules: {all: {files: /}}}") }, "force"},

@@ -38,6 +38,7 @@ func (l *loop) recordUntilStopped(endBackground func()) {
 	go l.watchRelaxation()
 	drained := make(chan error, 1)
 	go func() {
+		l.firstRead.Do(func() {})
 		drained <- l.kernel.Read(reading, l.record)
 		l.send(stopAsked{cause: "error", persist: true})
 	}()
@@ -85,6 +86,16 @@ func (p *parts) release() error {
 		return nil
 	}
 	return doWithin(p.timing.step, "letting go of the kernel", p.kernel.Close)
+}
+
+// recordBacklog stores what the kernel has held since the last run. It comes before the record of the start,
+// since a backend may reject a record that is much older than its newest.
+func (l *loop) recordBacklog() {
+	l.firstRead.Do(func() {
+		ended, end := context.WithCancel(l.background)
+		end()
+		_ = l.kernel.Read(ended, l.record) // The next read meets the same error.
+	})
 }
 
 func (p *parts) record(events []sensor.Event) error {

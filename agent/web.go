@@ -13,27 +13,47 @@ import (
 )
 
 // web serves the sensor's health and metrics, if there is an address to listen on.
-type web struct{ server *http.Server }
+type web struct {
+	server *http.Server
+	log    *slog.Logger
+}
 
-func serveWeb(ctx context.Context, address string, metrics http.Handler, now func() *snapshot, log *slog.Logger) (*web, error) {
+func newWeb(metrics http.Handler, now func() *snapshot, log *slog.Logger) *web {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", metrics)
 	routes.Handle("GET /healthz", probe(now, func(h Health) bool { return h != NotEnforcing }))
 	routes.Handle("GET /readyz", probe(now, func(h Health) bool { return h == Enforcing }))
-	w := &web{&http.Server{
+	return &web{log: log, server: &http.Server{
 		Handler: routes, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 	}}
-	if address == "" {
-		return w, nil
+}
+
+// serve keeps trying an address that it cannot have, which is no reason to leave the host unprotected. It reports each try.
+func (w *web) serve(ctx context.Context, address string, report func(error)) {
+	const pause = 2 * time.Second
+	try := func() bool {
+		resolving, cancel := context.WithTimeout(ctx, pause)
+		defer cancel()
+		listener, err := (&net.ListenConfig{Control: bindFreely}).Listen(resolving, "tcp", address)
+		if err != nil {
+			report(fmt.Errorf("the listen setting: %w", err))
+			return false
+		}
+		report(nil)
+		w.log.Info("serving /metrics, /healthz and /readyz", "address", listener.Addr())
+		go func() { _ = w.server.Serve(listener) }() // it retries what can be retried, and ends at close
+		return true
 	}
-	listener, err := (&net.ListenConfig{Control: bindFreely}).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("the listen setting: %w", err)
+	if try() {
+		return
 	}
-	log.Info("serving /metrics, /healthz and /readyz", "address", listener.Addr())
-	go func() { _ = w.server.Serve(listener) }() // it retries what can be retried, and ends at close
-	return w, nil
+	trying, succeeded := context.WithCancel(ctx)
+	go every(trying, pause, func() {
+		if trying.Err() == nil && try() {
+			succeeded()
+		}
+	})
 }
 
 // bindFreely lets the sensor listen at boot on an address that the network has yet to bring.

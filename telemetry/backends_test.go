@@ -21,7 +21,6 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/export/catalog"
-	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/testutil/backend"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -105,10 +104,13 @@ func (n *node) wantNowhere(secret string) {
 	}
 }
 
+// needsToken is laid over a Collector's configuration.
+const needsToken = `yaml:{extensions: {bearertokenauth: {token: right-token}}, service: {extensions: [bearertokenauth]},
+	receivers: {otlp: {protocols: {grpc: {auth: &auth {authenticator: bearertokenauth}}, http: {auth: *auth}}}}}`
+
 func TestHeadersAndAWrongTokenLosesNothing(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol string) {
-		c := newCollector(t, []string{"local.yaml", `yaml:{extensions: {bearertokenauth: {token: right-token}}, service: {extensions: [bearertokenauth]},
-			receivers: {otlp: {protocols: {grpc: {auth: &auth {authenticator: bearertokenauth}}, http: {auth: *auth}}}}}`}).start()
+		c := newCollector(t, []string{"local.yaml", needsToken}).start()
 		n := newNode(t, c.env(protocol, "OTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20wrong-token")...).start().emitAll()
 		n.awaitFailure("logs")
 		n.wantNowhere("wrong-token")
@@ -232,40 +234,6 @@ func TestARedirectIsNoDelivery(t *testing.T) {
 	n.violate(1, nil)
 	n.awaitFailure("logs")
 	must(t, equal("queued", n.status().Books.Queued, 1))
-}
-
-func TestAWrongVariableIsNamed(t *testing.T) {
-	const secret = "hunter2"
-	for _, variable := range []string{
-		"OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=udp", "OTEL_LOGS_EXPORTER=zipkin", "OTEL_SDK_DISABLED=1",
-		"OTEL_EXPORTER_OTLP_ENDPOINT=collector.invalid:4318", "OTEL_EXPORTER_OTLP_ENDPOINT=https://me:" + secret + "@collector.invalid",
-		"OTEL_EXPORTER_OTLP_HEADERS=Bearer " + secret, "OTEL_EXPORTER_OTLP_HEADERS=key=" + secret + "%", "OTEL_EXPORTER_OTLP_HEADERS=k=%0a" + secret,
-		"OTEL_EXPORTER_OTLP_COMPRESSION=zstd", "OTEL_EXPORTER_OTLP_TIMEOUT=10s", "OTEL_METRIC_EXPORT_INTERVAL=0",
-		"OTEL_EXPORTER_OTLP_CERTIFICATE=/nonexistent", "OTEL_EXPORTER_OTLP_CLIENT_KEY=/nonexistent",
-		"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=both", "OTEL_RESOURCE_ATTRIBUTES=team",
-		"OTEL_CONFIG_FILE=/otel.yaml",
-	} {
-		t.Run(variable, func(t *testing.T) {
-			setenv(t, "OTEL_EXPORTER_OTLP_ENDPOINT=https://collector.invalid")
-			_, err := otlp.CheckEnvironment()
-			must(t, err)
-			setenv(t, variable)
-			name, _, _ := strings.Cut(variable, "=")
-			if _, err := otlp.CheckEnvironment(); err == nil || strings.Count(err.Error(), name) != 1 || strings.Contains(err.Error(), secret) {
-				t.Errorf("got %v, want one error that names the variable and shows no secret", err)
-			}
-		})
-	}
-}
-
-func TestQuotesThatAnEnvFileKeepsAreNamed(t *testing.T) {
-	for _, variable := range []string{`OTEL_RESOURCE_ATTRIBUTES="a=b,c=d"`, `OTEL_SERVICE_NAME='x'`, `OTEL_EXPORTER_OTLP_ENDPOINT="http://127.0.0.1:1"`} {
-		t.Run(variable, func(t *testing.T) {
-			if _, err := telemetry.New(newNode(t, variable).options); err == nil || !strings.Contains(err.Error(), "in quotes") {
-				t.Errorf("got %v", err)
-			}
-		})
-	}
 }
 
 func TestAVariableWithNoEffectIsWarnedOf(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lintel/lintel/internal/export/catalog"
 	"github.com/lintel/lintel/internal/export/journal"
 	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/export/record"
@@ -38,6 +39,9 @@ type delivery struct {
 	stdout   io.Writer
 	// copyTo also gets what the exporter has delivered.
 	copyTo io.Writer
+
+	// newest is the latest time among the records that the backend has accepted.
+	newest time.Time
 
 	logger  log.Logger
 	emitted recordCollector
@@ -145,6 +149,7 @@ func (d *delivery) export(ctx context.Context, records []record.Record) error {
 		out.SetSeverityText(r.Severity)
 		out.SetBody(attribute.StringValue(r.Body))
 		out.AddAttributes(r.Attributes...)
+		out.AddAttributes(catalog.EventName.String(r.Event))
 		d.logger.Emit(trace.ContextWithSpanContext(context.Background(), trace.NewSpanContext(r.Span)), out)
 	}
 	return d.exporter.Export(ctx, d.emitted.records)

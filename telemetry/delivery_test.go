@@ -177,23 +177,3 @@ func TestTheKernelsLossesAreReportedOnce(t *testing.T) {
 	must(t, equal("loss records", len(losses), 1))
 	must(t, equal("body", losses[0].Body, "Lost the records of 9 violations and 4 other events: the kernel's buffer was full"))
 }
-
-func TestNodeAndGatewayKeepRecordsThroughACrashOfEither(t *testing.T) {
-	final := newCollector(t, nil)
-	gateway := newCollector(t, []string{"gateway.yaml"}, "BACKEND_ENDPOINT="+final.HTTP.URL())
-	local := newCollector(t, []string{"node.yaml"}, "GATEWAY_ENDPOINT="+gateway.GRPC.String(), "GATEWAY_INSECURE=true").start()
-	n := newNode(t, local.env("grpc", "OTEL_METRIC_EXPORT_INTERVAL=200")...).start()
-	n.violate(1000, nil)
-	n.settled()
-	local.Kill()
-	gateway.start()
-	local.start()
-	await(t, func() error {
-		text, err := backend.Get(t.Context(), gateway.Prometheus.URL()+"/metrics")
-		return errors.Join(err, equal("the gateway has the metrics", strings.Contains(text, "lintel_violations_total{"), true))
-	})
-	gateway.Kill()
-	final.start()
-	gateway.start()
-	final.awaitViolations(1000)
-}

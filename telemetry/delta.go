@@ -50,7 +50,12 @@ func newDeltas(exporter sdkmetric.Exporter, path string, health *health) *deltas
 		d.path = path
 	}
 	// Without the file, the first delta runs from when each counter began, and says so.
-	if data, err := os.ReadFile(d.path); err != nil || json.Unmarshal(data, &d.sent) != nil || d.sent.Version != deltaFormat {
+	var data []byte
+	err := d.disk.Do(func() (err error) {
+		data, err = os.ReadFile(d.path)
+		return err
+	}, nil)
+	if err != nil || json.Unmarshal(data, &d.sent) != nil || d.sent.Version != deltaFormat {
 		d.sent = sentTotals{}
 	}
 	d.sent = sentTotals{deltaFormat, copyMap(d.sent.Series), copyMap(d.sent.Times)}

@@ -94,3 +94,42 @@ func TestTheHistoryOutlastsDeliveryAndARestart(t *testing.T) {
 		must(t, r.UnmarshalJSON(line), equal("record", r.Text(catalog.UID), fmt.Sprint("event-", i+2)))
 	}
 }
+
+func TestAJournalThatCannotBeOpenedIsLeftAloneAndShownAsFailing(t *testing.T) {
+	for why, spoil := range map[string]func(n *node, journal string) error{
+		"not a directory": func(_ *node, journal string) error { return os.WriteFile(journal, nil, 0o600) },
+		"is a directory":  func(_ *node, journal string) error { return os.MkdirAll(filepath.Join(journal, "state"), 0o700) },
+		"another process": func(n *node, _ string) error {
+			other := newNode(n.t)
+			other.options.StateDir = n.options.StateDir
+			other.start()
+			return nil
+		},
+		"format 2": func(n *node, _ string) error {
+			n.start().violate(1, nil)
+			n.stop()
+			n.resetKernel()
+			path := segments(n.t, n)[0]
+			data, err := os.ReadFile(path)
+			return errors.Join(err, os.WriteFile(path, []byte(strings.Replace(string(data), "1\n", "2\n", 1)), 0o600))
+		},
+	} {
+		t.Run(why, func(t *testing.T) {
+			n := newNode(t)
+			must(t, spoil(n, filepath.Join(n.options.StateDir, "journal")))
+			before := journalBytes(t, n)
+			n.start().violate(3, nil)
+			must(t, equal("exported", n.settled().Exported, 3), contains("the status", n.exporter("journal").Error, why),
+				contains("the log", n.log.String(), why))
+			n.stop()
+			must(t, equal("bytes on the disk", journalBytes(t, n), before))
+		})
+	}
+}
+
+func TestAJournalThatIsTooSmallIsMadeLargeEnough(t *testing.T) {
+	n := newNode(t)
+	n.options.JournalSize = 128
+	figures := n.start().status()
+	must(t, equal("limit", figures.JournalLimit, leastJournal), contains("warnings", fmt.Sprint(figures.Warnings), "128 bytes is too small"))
+}

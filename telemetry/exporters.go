@@ -2,6 +2,8 @@ package telemetry
 
 import (
 	"cmp"
+	"context"
+	"net/url"
 	"time"
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
@@ -28,19 +30,14 @@ type Exporters struct {
 }
 
 // ErrRejected marks an exporter's error that trying again will not mend. The data is counted as lost.
+// If the error also holds a gRPC status, that is judged as a backend's answer, so a wrong token loses nothing.
 var ErrRejected = otlp.ErrRejected
 
-func (e *Exporters) config() (otlp.Config, error) {
-	if e == nil {
-		return otlp.FromEnvironment()
+func (e *Exporters) config(reachable func(context.Context, *url.URL) error) otlp.Config {
+	if e != nil {
+		return otlp.Given(cmp.Or(e.Name, "the program's own exporter"), e.Logs, e.Metrics, e.Spans, cmp.Or(e.MetricInterval, time.Minute))
 	}
-	return otlp.Given(cmp.Or(e.Name, "the program's own exporter"), e.Logs, e.Metrics, e.Spans, cmp.Or(e.MetricInterval, time.Minute)), nil
-}
-
-// userResource returns the attributes that the user has set.
-func (e *Exporters) userResource() (*resource.Resource, error) {
-	if e == nil {
-		return otlp.Resource()
-	}
-	return resource.Empty(), nil
+	config := otlp.ReadConfig()
+	config.Logs.Reachable, config.Metrics.Reachable, config.Traces.Reachable = reachable, reachable, reachable
+	return config
 }

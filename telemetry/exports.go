@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -18,7 +17,7 @@ import (
 
 // startExports starts a worker for each signal that goes somewhere.
 func (t *Telemetry) startExports(o Options, config otlp.Config) error {
-	res, err := newResource(o)
+	res, err := newResource(o, config.Resource)
 	if err != nil {
 		return err
 	}
@@ -35,10 +34,7 @@ func (t *Telemetry) startExports(o Options, config otlp.Config) error {
 	if err != nil {
 		return fmt.Errorf("set up the export of metrics: %w", err)
 	}
-	delivery, err := t.newDelivery(o, config.Logs, res)
-	if err != nil {
-		return fmt.Errorf("set up the export of logs: %w", err)
-	}
+	delivery := t.newDelivery(o, config.Logs, res)
 	t.courier = startWorker(delivery.health, delivery.run)
 	if t.spans != nil {
 		t.tracer = startWorker(t.spans.health, t.spans.run)
@@ -53,6 +49,8 @@ func destination(s otlp.Signal) string {
 	switch {
 	case s.OTLP && s.IsGiven():
 		return s.GivenName()
+	case s.OTLP && s.Endpoint == nil:
+		return "nowhere until its settings are mended"
 	case s.OTLP:
 		return fmt.Sprintf("%s (%s)", s.Endpoint, s.Protocol)
 	case s.Console:
@@ -69,23 +67,21 @@ func (t *Telemetry) consoleOver(stdout io.Writer) io.Writer {
 	return t.console
 }
 
-func (t *Telemetry) newDelivery(o Options, signal otlp.Signal, res *resource.Resource) (*delivery, error) {
+func (t *Telemetry) newDelivery(o Options, signal otlp.Signal, res *resource.Resource) *delivery {
 	d := &delivery{queue: t.queue, signal: signal, spans: t.spans, health: t.watch(o.Log, "logs", destination(signal))}
 	if !signal.OTLP {
 		if signal.Console {
 			d.stdout = o.Stdout
 		}
-		return d, nil
+		return d
 	}
-	exporter, err := signal.LogExporter(context.Background())
-	if err != nil {
-		return nil, err
-	}
+	exporter, err := signal.LogExporter()
+	d.health.observeSetup(signal, err)
 	d.useExporter(exporter, res, o.Version)
 	if signal.Console {
 		d.copyTo = t.consoleOver(o.Stdout)
 	}
-	return d, nil
+	return d
 }
 
 func (t *Telemetry) newSpans(o Options, signal otlp.Signal, res *resource.Resource) (_ *spans, err error) {
@@ -95,14 +91,16 @@ func (t *Telemetry) newSpans(o Options, signal otlp.Signal, res *resource.Resour
 			return nil, err
 		}
 	}
+	if !signal.OTLP && !signal.Console {
+		return nil, nil
+	}
+	health := t.watch(o.Log, "traces", destination(signal))
 	if signal.OTLP {
 		copyTo = exporter
-		exporter, err = signal.SpanExporter(context.Background())
+		exporter, err = signal.SpanExporter()
+		health.observeSetup(signal, err)
 	}
-	if exporter == nil || err != nil {
-		return nil, err
-	}
-	return newSpans(signal, t.watch(o.Log, "traces", destination(signal)), exporter, copyTo, res, o.Version), nil
+	return newSpans(signal, health, exporter, copyTo, res, o.Version), nil
 }
 
 func (t *Telemetry) newPusher(o Options, config otlp.Config, res *resource.Resource) (_ *pusher, err error) {
@@ -125,9 +123,8 @@ func (t *Telemetry) newPusher(o Options, config otlp.Config, res *resource.Resou
 	}
 	if signal.OTLP {
 		p.copyTo = p.exporter
-		if p.exporter, err = signal.MetricExporter(context.Background()); err != nil {
-			return nil, err
-		}
+		p.exporter, err = signal.MetricExporter()
+		p.health.observeSetup(signal, err)
 	}
 	path := ""
 	if o.StateDir != "" {

@@ -158,15 +158,21 @@ func (n *node) settled() status.Books {
 	return b
 }
 
+func (n *node) exporter(signal string) status.Exporter {
+	n.t.Helper()
+	for _, exporter := range n.status().Exporters {
+		if exporter.Signal == signal {
+			return exporter
+		}
+	}
+	return status.Exporter{Healthy: true}
+}
+
 func (n *node) awaitFailure(signal string) (failing status.Exporter) {
 	n.t.Helper()
 	await(n.t, func() error {
-		for _, failing = range n.status().Exporters {
-			if failing.Signal == signal && !failing.Healthy {
-				return nil
-			}
-		}
-		return fmt.Errorf("the export of %s has not failed", signal)
+		failing = n.exporter(signal)
+		return equal("the export of "+signal+" is healthy", failing.Healthy, false)
 	})
 	return failing
 }
@@ -259,6 +265,13 @@ func await(t *testing.T, check func() error) {
 func equal[T comparable](what string, got, want T) error {
 	if got != want {
 		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}
+
+func contains(what, text, part string) error {
+	if !strings.Contains(text, part) {
+		return fmt.Errorf("%s: %q is not in %q", what, part, text)
 	}
 	return nil
 }

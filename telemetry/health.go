@@ -47,20 +47,41 @@ func (h *health) observe(err error) {
 	}
 }
 
+// observeSetup shows an exporter that could not be made as failing, before it has anything to send.
+func (h *health) observeSetup(signal otlp.Signal, err error) {
+	if err != nil {
+		h.observe(signal.Explain(err))
+	}
+}
+
 // attempt exports once.
 func (h *health) attempt(ctx context.Context, signal otlp.Signal, export func(context.Context) error) *otlp.Failure {
-	h.mu.Lock()
-	h.busySince = time.Now()
-	h.mu.Unlock()
-	failure := signal.Attempt(ctx, export)
-	switch {
-	case failure == nil || failure.Verdict == otlp.Partial && failure.Rejected == 0:
-		h.observe(nil)
+	failure := h.try(ctx, signal, export)
+	h.conclude(ctx, failure)
+	return failure
+}
+
+// try is attempt for one of several requests that are concluded together.
+func (h *health) try(ctx context.Context, signal otlp.Signal, export func(context.Context) error) *otlp.Failure {
+	failure := signal.Attempt(ctx, func(ctx context.Context) error {
+		h.mu.Lock()
+		h.busySince = time.Now()
+		h.mu.Unlock()
+		return export(ctx)
+	})
+	if failure != nil && failure.Verdict == otlp.Partial && failure.Rejected == 0 {
 		return nil
+	}
+	return failure
+}
+
+func (h *health) conclude(ctx context.Context, failure *otlp.Failure) {
+	switch {
+	case failure == nil:
+		h.observe(nil)
 	case !errors.Is(ctx.Err(), context.Canceled):
 		h.observe(failure)
 	}
-	return failure
 }
 
 // stuck reports whether an export has been under way for so long that waiting for it is vain.

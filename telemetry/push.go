@@ -72,34 +72,63 @@ func (p *pusher) push(ctx context.Context) *otlp.Failure {
 	}
 	r, _ := p.read() // A failure is logged and counted, and the rest is still worth sending.
 	// The rules go first, so that an alert never sees a violation before the labels that route it.
-	for rules := range slices.Chunk(r.rules, maxPageSeries) {
-		if failure := p.send(ctx, r.ruleMetrics(rules)); failure != nil {
-			return failure
+	round := round{pusher: p}
+	sendPages(ctx, &round, r.rules, maxPageSeries, r.ruleMetrics)
+	// A page is made anew for each try, since sending turns it into deltas.
+	fixed := func(names []string) []metricdata.Metrics {
+		return slices.DeleteFunc(r.fixedMetrics(p.lookups), func(m metricdata.Metrics) bool { return !slices.Contains(names, m.Name) })
+	}
+	sendPages(ctx, &round, namesOf(r.fixedMetrics(p.lookups)), maxPageSeries, fixed)
+	if r.kernel != nil && !round.isOver() {
+		p.lookups = lookupsOf(r.kernel.Cache)
+		sendPages(ctx, &round, r.kernel.Violations, maxPageSeries, r.violationMetrics)
+		p.deltas.save()
+	}
+	p.health.conclude(ctx, round.failure)
+	return round.failure
+}
+
+func namesOf(metrics []metricdata.Metrics) (names []string) {
+	for _, m := range metrics {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+// round is the export of one reading. A page that the backend refuses holds up no other.
+type round struct {
+	*pusher
+	// failure is the latest.
+	failure *otlp.Failure
+}
+
+// isOver reports whether the backend is away, so that the remaining pages would fail too.
+func (r *round) isOver() bool { return r.failure != nil && r.failure.Verdict == otlp.Unavailable }
+
+// sendPages halves a page that is too large for the backend.
+func sendPages[T any](ctx context.Context, r *round, items []T, size int, build func([]T) []metricdata.Metrics) {
+	for page := range slices.Chunk(items, size) {
+		if r.isOver() {
+			return
+		}
+		failure := r.send(ctx, build(page))
+		if failure != nil && failure.Verdict == otlp.TooLarge && len(page) > 1 {
+			sendPages(ctx, r, page, (len(page)+1)/2, build)
+		} else if failure != nil {
+			r.failure = failure
 		}
 	}
-	if failure := p.send(ctx, r.fixedMetrics(p.lookups)); failure != nil || r.kernel == nil {
-		return failure
-	}
-	defer p.deltas.save()
-	p.lookups = lookupsOf(r.kernel.Cache)
-	for counts := range slices.Chunk(r.kernel.Violations, maxPageSeries) {
-		if failure := p.send(ctx, r.violationMetrics(counts)); failure != nil {
-			return failure
-		}
-	}
-	return nil
 }
 
 func (p *pusher) send(ctx context.Context, metrics []metricdata.Metrics) *otlp.Failure {
 	delivered := p.deltas.convert(metrics)
 	request := &metricdata.ResourceMetrics{Resource: p.resource, ScopeMetrics: []metricdata.ScopeMetrics{{Scope: p.scope, Metrics: metrics}}}
-	failure := p.health.attempt(ctx, p.config.Metrics, func(ctx context.Context) error { return p.exporter.Export(ctx, request) })
-	if failure != nil && failure.Verdict != otlp.Partial {
-		return failure
+	failure := p.health.try(ctx, p.config.Metrics, func(ctx context.Context) error { return p.exporter.Export(ctx, request) })
+	if failure == nil || failure.Verdict == otlp.Partial {
+		delivered()
+		if p.copyTo != nil {
+			_ = p.copyTo.Export(ctx, request) // Its writer reports its own drops.
+		}
 	}
-	delivered()
-	if p.copyTo != nil {
-		_ = p.copyTo.Export(ctx, request) // Its writer reports its own drops.
-	}
-	return nil
+	return failure
 }

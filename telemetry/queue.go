@@ -78,7 +78,9 @@ func newQueue(j *journal.Journal, ledger string, health *health) *queue {
 		}
 		return true
 	})
-	health.observe(err)
+	if err != nil {
+		health.observe(err)
+	}
 	q.commit()
 	return q
 }

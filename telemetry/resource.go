@@ -20,11 +20,7 @@ import (
 const scopeName = "github.com/lintel/lintel/telemetry"
 
 // newResource describes this node from local files alone. What the user has set wins.
-func newResource(o Options) (*resource.Resource, error) {
-	user, err := o.Exporters.userResource()
-	if err != nil {
-		return nil, err
-	}
+func newResource(o Options, user *resource.Resource) (*resource.Resource, error) {
 	hostRoot := cmp.Or(o.HostRoot, "/")
 	userNode, _ := user.Set().Value(semconv.K8SNodeNameKey)
 	node := cmp.Or(userNode.AsString(), os.Getenv("K8S_NODE_NAME"))

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
-	"github.com/lintel/lintel/internal/export/catalog"
 	"github.com/lintel/lintel/internal/export/journal"
 	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/export/record"
@@ -21,6 +21,8 @@ type shipment struct {
 	// refused is set while the backend refuses the pending records. Doubts counts the rounds in which it took others.
 	refused bool
 	doubts  int
+	// ahead is how far past the pending records the last probe was stamped.
+	ahead time.Duration
 }
 
 func (s *shipment) isUntouched() bool { return !s.refused && len(s.pending) == len(s.records) }
@@ -44,12 +46,13 @@ func (d *delivery) ship(ctx context.Context, s *shipment) *otlp.Failure {
 		if failure == nil || failure.Verdict == otlp.Unavailable || failure.Verdict == otlp.TooLarge && s.isUntouched() && len(s.pending) > 1 {
 			return failure
 		}
-		if s.refused = true; d.signal.IsGiven() { // A program's own exporter is taken at its word.
+		s.refused = true
+		if failure.Final {
 			s.rejectPending()
 			return nil
 		}
 	}
-	if failure := d.probe(ctx); failure != nil {
+	if failure := d.probe(ctx, s); failure != nil {
 		s.doubts = 0
 		return failure
 	}
@@ -57,7 +60,7 @@ func (d *delivery) ship(ctx context.Context, s *shipment) *otlp.Failure {
 	if worst == nil || worst.Verdict == otlp.Unavailable {
 		return worst
 	}
-	if failure := d.probe(ctx); failure != nil {
+	if failure := d.probe(ctx, s); failure != nil {
 		s.doubts = 0
 		return failure
 	}
@@ -95,15 +98,21 @@ func (d *delivery) send(ctx context.Context, s *shipment, part []int) *otlp.Fail
 		return d.export(ctx, pick(s.records, part))
 	})
 	if failure != nil {
-		if failure.Verdict != otlp.Partial || failure.Rejected >= len(part) {
+		if failure.Verdict != otlp.Partial {
 			return failure
 		}
-		// The backend gives only their number. Taking the weightiest never understates the loss.
+		// OTLP forbids sending them again, and the backend gives only their number.
+		// Taking the weightiest never understates the loss.
 		weightiest := slices.SortedStableFunc(slices.Values(part), func(a, b int) int {
 			return cmp.Compare(s.batch.Entries[b].Weight, s.batch.Entries[a].Weight)
 		})
-		for _, i := range weightiest[:failure.Rejected] {
+		for _, i := range weightiest[:min(failure.Rejected, len(part))] {
 			s.fates[i] = reasonRejected
+		}
+	}
+	for _, i := range part {
+		if s.fates[i] == "" {
+			d.newest = later(d.newest, s.records[i].Time)
 		}
 	}
 	s.pending = slices.DeleteFunc(slices.Clone(s.pending), func(i int) bool {
@@ -111,12 +120,6 @@ func (d *delivery) send(ctx context.Context, s *shipment, part []int) *otlp.Fail
 		return sent
 	})
 	return nil
-}
-
-// probe asks whether the backend takes any record at all.
-func (d *delivery) probe(ctx context.Context) *otlp.Failure {
-	r := ownRecord(catalog.EventProbe, record.Info, "The backend refused a record, and this one tests whether it takes any")
-	return d.health.attempt(ctx, d.signal, func(ctx context.Context) error { return d.export(ctx, []record.Record{r}) })
 }
 
 func pick[T any](all []T, indexes []int) []T {

@@ -14,11 +14,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/lintel/lintel/internal/export/journal"
@@ -46,7 +46,7 @@ type Options struct {
 	Audit bool
 	// StateDir holds the journal. If it is empty, records wait in memory.
 	StateDir string
-	// JournalSize bounds the journal, in bytes: at least 64 KiB. 0 means 128 MiB.
+	// JournalSize bounds the journal, in bytes. Less than 64 KiB means that much, and 0 means 128 MiB.
 	JournalSize int64
 	// HostRoot is where the host's "/" is, for the resource's attributes and the names of users.
 	HostRoot string
@@ -54,6 +54,8 @@ type Options struct {
 	Scraped bool
 	// Exporters, if not nil, takes the signals.
 	Exporters *Exporters
+	// Reachable, if not nil, is asked before each export to an OTLP endpoint, and may wait. An error fails that export.
+	Reachable func(context.Context, *url.URL) error
 	// Stdout may block for ever. It defaults to os.Stdout.
 	Stdout io.Writer
 	// Log is told when an export starts and stops failing, and must not block. It may be nil.
@@ -79,7 +81,7 @@ type Telemetry struct {
 	console *nonblock.Writer
 
 	healths                               []*health
-	statsHealth                           *health
+	statsHealth, listenHealth             *health
 	housekeeper, courier, tracer, metrics *worker
 	closing                               sync.Once
 
@@ -97,17 +99,12 @@ type Telemetry struct {
 	reloads map[string]uint64
 }
 
-// New opens the journal and starts delivering what waits in it.
+// New opens the journal and starts delivering what waits in it. A wrong OTEL_* variable or a journal that cannot be opened
+// is no error, since it must not keep a host from being protected. It shows as failing in the log, in Status and in the metrics.
 func New(o Options) (*Telemetry, error) {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
-	if o.JournalSize = cmp.Or(o.JournalSize, defaultJournalSize); o.JournalSize < minJournalSize {
-		return nil, fmt.Errorf("a journal of %d bytes is too small: the least is %d", o.JournalSize, minJournalSize)
-	}
-	config, err := o.Exporters.config()
-	if err != nil {
-		return nil, err
-	}
+	config := o.Exporters.config(o.Reachable)
 	t := &Telemetry{
 		stats: o.Stats, hostLag: o.HostLag, info: info{audit: o.Audit}, started: time.Now(), statsHealth: newHealth(o.Log, "stats", "kernel"), changed: make(chan struct{}, 1),
 		reloads: map[string]uint64{"": 0, "parse": 0, "compile": 0, "apply": 0},
@@ -116,19 +113,21 @@ func New(o Options) (*Telemetry, error) {
 	if config.Metrics.Prometheus && !o.Scraped {
 		config.Warnings = append(config.Warnings, "OTEL_METRICS_EXPORTER=prometheus has no effect until the listen setting says where to serve /metrics")
 	}
+	if o.JournalSize = cmp.Or(o.JournalSize, defaultJournalSize); o.JournalSize < minJournalSize {
+		config.Warnings = append(config.Warnings, fmt.Sprintf("a journal of %d bytes is too small, so it has %d", o.JournalSize, minJournalSize))
+		o.JournalSize = minJournalSize
+	}
 	t.warnings = config.Warnings
 	for _, warning := range config.Warnings {
 		o.Log.Warn(warning)
 	}
-	kernel, err := t.readKernel()
-	if err != nil {
-		return nil, err
-	}
+	kernel, _ := t.readKernel() // A failure is logged and counted.
 	if kernel != nil {
 		t.kernelTime.update(kernel) // It counts from here.
 	}
-	if err := t.openQueue(o, cmp.Or(kernel, &sensor.Stats{}).Ledger); err != nil {
-		return nil, err
+	t.openQueue(o, cmp.Or(kernel, &sensor.Stats{}).Ledger)
+	if o.Scraped {
+		t.listenHealth = t.watch(o.Log, "listen", "/metrics")
 	}
 	stored := t.queue.journal.Snapshot()
 	if err := t.startExports(o, config); err != nil {
@@ -145,24 +144,16 @@ func New(o Options) (*Telemetry, error) {
 	return t, nil
 }
 
-func (t *Telemetry) openQueue(o Options, ledger string) error {
+func (t *Telemetry) openQueue(o Options, ledger string) {
 	j, destination := journal.InMemory(o.JournalSize), "memory"
 	if o.StateDir != "" {
-		dir := filepath.Join(o.StateDir, "journal")
-		onDisk, err := journal.Open(dir, o.JournalSize)
-		switch {
-		case err == nil:
-			j, destination = onDisk, dir
-		case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.EIO),
-			errors.Is(err, journal.ErrStalled):
-			// A sick disk must not keep a host from being protected.
-			o.Log.Error("the journal cannot be opened, so records wait in memory and will not survive a restart", "error", err)
-		default:
-			return fmt.Errorf("open the journal: %w", err)
+		destination = filepath.Join(o.StateDir, "journal")
+		var err error
+		if j, err = journal.Open(destination, o.JournalSize); err != nil {
+			j = journal.InPlaceOfDisk(o.JournalSize, fmt.Errorf("it cannot be opened, so until a restart records wait in memory: %w", err))
 		}
 	}
 	t.queue = newQueue(j, ledger, t.watch(o.Log, "journal", destination))
-	return nil
 }
 
 // watch returns a health that shows in Status.
@@ -195,6 +186,13 @@ func (t *Telemetry) SetStale(stale bool) { t.set(&t.stale, stale) }
 func (t *Telemetry) SetUnresolvedRules(count int) {
 	if t.unresolvedRules.Swap(int64(count)) != int64(count) {
 		signal(t.changed)
+	}
+}
+
+// SetListening says why MetricsHandler cannot be served, or with nil that it is. It is for use with Options.Scraped.
+func (t *Telemetry) SetListening(err error) {
+	if t.listenHealth != nil {
+		t.listenHealth.observe(err)
 	}
 }
 

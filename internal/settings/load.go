@@ -19,17 +19,25 @@ import (
 type layer struct {
 	values map[string]any
 	faults []error
+	// warnings names the wrong values that were passed over.
+	warnings []string
 }
+
+// exportKeys bear only on export, so a wrong value for one is no reason to leave a host unprotected.
+var exportKeys = []string{"listen", "journal.size"}
 
 func newLayer() *layer { return &layer{values: map[string]any{}} }
 
 func (l *layer) set(s setting, origin, text, base string) {
 	value, err := s.parse(text, base)
-	if err != nil {
+	switch {
+	case err == nil:
+		l.values[s.key] = value
+	case slices.Contains(exportKeys, s.key):
+		l.warnings = append(l.warnings, fmt.Sprintf("%s %v; it is ignored", origin, err))
+	default:
 		l.faults = append(l.faults, fmt.Errorf("%s %w", origin, err))
-		return
 	}
-	l.values[s.key] = value
 }
 
 // Load merges the defaults, the settings file, the variables and the flags, and reports all faults at once.
@@ -52,6 +60,7 @@ func merge(layers ...*layer) (settings Settings, err error) {
 	merged := koanf.New(".")
 	for _, l := range layers {
 		l.chooseOnePolicy()
+		settings.Warnings = append(settings.Warnings, l.warnings...)
 		faults = append(append(faults, l.faults...), merged.Load(confmap.Provider(l.values, ""), nil))
 	}
 	faults = append(faults, merged.UnmarshalWithConf("", &settings, koanf.UnmarshalConf{Tag: "key", FlatPaths: true}))

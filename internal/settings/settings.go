@@ -44,6 +44,8 @@ type Settings struct {
 
 	// File is the settings file that was read, if any.
 	File string
+	// Warnings names the wrong values that were passed over.
+	Warnings []string `json:"-"`
 }
 
 // RunDir holds the sockets, and what the next run must know of running containers.

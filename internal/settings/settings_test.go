@@ -58,6 +58,16 @@ func TestKeywordsIgnoreLetterCase(t *testing.T) {
 	}
 }
 
+func TestAWrongValueForExportIsOnlyAWarning(t *testing.T) {
+	got, err := load(t, "listen: ':1'\njournal.size: 99999999999GiB", []string{"LINTEL_LISTEN=9464"})
+	if err != nil || got.Listen != ":1" || got.JournalSize != 128<<20 || len(got.Warnings) != 2 {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	if !strings.Contains(got.Warnings[0], "a unit") || !strings.Contains(got.Warnings[1], "HOST:PORT") {
+		t.Errorf("the warnings are %q", got.Warnings)
+	}
+}
+
 func TestFaults(t *testing.T) {
 	for _, test := range []struct{ file, variable, want string }{
 		{"audti: true", "", `s.yaml:1:1: unknown key "audti"; the nearest known one is "audit"`},
@@ -68,9 +78,7 @@ func TestFaults(t *testing.T) {
 		{"cache.entries: 1.9", "", "whole number"},
 		{"cache.entries: 1\ncache: {entries: 2}", "", "duplicate key"},
 		{"dns.grace: 30", "", "with its unit"},
-		{"listen: 9464", "", "HOST:PORT"},
 		{"state_dir: state", "", "absolute"},
-		{"journal.size: 99999999999GiB", "", "a unit"},
 		{"audit: true\n---\naudit: false", "", "3:1: a second YAML document"},
 		{"version: 2", "", "unknown version"},
 		{"rules: {}", "", "belongs in a policy"},

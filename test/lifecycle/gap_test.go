@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -134,15 +133,9 @@ func TestNoGap(t *testing.T) {
 	rig.Shell(t, "lintel stop", "stays in force")
 	current().Exits(0)
 	rig.Fails(t, "lintel status", "not running", "left its policy in the kernel")
-	taken, err := net.Listen("tcp", "127.0.0.1:9464")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer taken.Close()
 	for failing, want := range map[string]string{
 		"--policy-inline 'version: 2'":                           "unknown version",
 		"--policy-inline '{version: 1, rules: {a: {files: /}}}'": "force",
-		withPolicy + "--listen 127.0.0.1:9464":                   "address already in use",
 		withPolicy + "--control-socket /etc/passwd":              "control socket",
 	} {
 		rig.Fails(t, "lintel run --cache-entries 1024 "+failing, want)

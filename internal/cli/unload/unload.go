@@ -74,7 +74,7 @@ func unloadWithRecords(pinDir string, earlier lastrun.Note, delivery telemetry.O
 
 	delivery.Stats = s.Stats
 	// A shell seldom has the service's variables, and records that are meant for a backend must not end in a terminal.
-	if exports, _ := otlp.FromEnvironment(); earlier.Exports && !exports.Logs.OTLP {
+	if exports := otlp.ReadConfig(); earlier.Exports && !exports.Logs.OTLP {
 		delivery.Log.Warn("no OTLP endpoint is set here, so the last records wait for the next run", "state_dir", delivery.StateDir)
 		delivery.Stdout, delivery.Log = noBackend{}, slog.New(slog.DiscardHandler)
 	}
@@ -86,7 +86,8 @@ func unloadWithRecords(pinDir string, earlier lastrun.Note, delivery telemetry.O
 	if err := s.Detach(); err != nil {
 		return err
 	}
-	records.StoppedBy(control.Self(), string(control.Unload), false)
+	// The older records go first, since a backend may reject one that is much older than its newest.
+	defer records.StoppedBy(control.Self(), string(control.Unload), false)
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	return s.Read(ended, records.Record)

@@ -32,6 +32,7 @@ var (
 	Action    = defineAttribute("lintel.action", "`deny`, `audit`, `kill`, `isolate` or `quiet`.")
 	Count     = defineAttribute("lintel.count", "How many identical attempts the record stands for; in a loss record, how many violations were lost.")
 	UID       = defineAttribute("log.record.uid", "Unique to the record, and the same when it is delivered twice.")
+	EventName = defineAttribute("otel.event.name", "The event's name again, for a backend that drops OTLP's own field. On stdout it is `event`.")
 	Severity  = defineAttribute("lintel.rule.severity", "The rule's severity: `low`, `medium`, `high` or `critical`.")
 	RuleLabel = defineAttribute("lintel.rule.label.KEY", "One for each of the rule's labels.")
 	Reason    = defineAttribute("lintel.reason", "Why it happened.")

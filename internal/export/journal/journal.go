@@ -72,6 +72,13 @@ type Journal struct {
 // InMemory returns a journal that ends with the process.
 func InMemory(limit int64) *Journal { return &Journal{limit: min(limit, memoryLimit), nextID: 1} }
 
+// InPlaceOfDisk is InMemory for when Open has failed. Its DiskError is always why.
+func InPlaceOfDisk(limit int64, why error) *Journal {
+	j := InMemory(limit)
+	j.diskErr = why
+	return j
+}
+
 // Open opens or creates the journal in dir, and locks it. Its segments never exceed limit bytes.
 func Open(dir string, limit int64) (*Journal, error) {
 	j := &Journal{dir: dir, limit: limit}
@@ -218,6 +225,9 @@ func (j *Journal) addSegment() *segment {
 func (j *Journal) Save(note []byte) error {
 	j.note = note
 	defer j.trimHistory(0)
+	if j.dir == "" {
+		return nil
+	}
 	if j.state == nil {
 		return j.diskErr
 	}

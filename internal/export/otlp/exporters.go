@@ -2,6 +2,7 @@ package otlp
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"time"
 
@@ -20,53 +21,66 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// The exporters read headers, compression and temporality from the environment themselves.
-// Their own retries are off, since they end by dropping the data: the caller retries.
+// The SDK's exporters take from the environment whatever no option sets, so the options leave nothing out.
+// Their own retries are off, since they end by dropping the data: the caller retries. They connect at the first export.
 
-// LogExporter connects lazily, as do the others.
-func (s Signal) LogExporter(ctx context.Context) (sdklog.Exporter, error) {
-	if s.given != nil {
-		return s.given.logs, nil
-	}
+func (s Signal) newLogExporter(security *tls.Config) (sdklog.Exporter, error) {
 	if s.Protocol == GRPC {
-		return otlploggrpc.New(ctx, otlploggrpc.WithEndpointURL(s.Endpoint.String()), otlploggrpc.WithRetry(otlploggrpc.RetryConfig{}),
-			otlploggrpc.WithTLSCredentials(s.credentials()), otlploggrpc.WithDialOption(dialOptions()...), otlploggrpc.WithTimeout(s.timeout))
+		return otlploggrpc.New(context.Background(),
+			otlploggrpc.WithEndpointURL(s.Endpoint.String()), otlploggrpc.WithHeaders(s.headers),
+			otlploggrpc.WithCompressor(ifGzip(s, "gzip", "none")), otlploggrpc.WithTimeout(s.timeout),
+			otlploggrpc.WithTLSCredentials(s.credentials(security)), otlploggrpc.WithDialOption(dialOptions()...),
+			otlploggrpc.WithRetry(otlploggrpc.RetryConfig{}))
 	}
-	return otlploghttp.New(ctx, otlploghttp.WithEndpointURL(s.Endpoint.String()), otlploghttp.WithRetry(otlploghttp.RetryConfig{}),
-		otlploghttp.WithHTTPClient(s.httpClient()))
+	return otlploghttp.New(context.Background(),
+		otlploghttp.WithEndpointURL(s.Endpoint.String()), otlploghttp.WithHeaders(s.headers),
+		otlploghttp.WithCompression(ifGzip(s, otlploghttp.GzipCompression, otlploghttp.NoCompression)),
+		otlploghttp.WithTLSClientConfig(nil), otlploghttp.WithHTTPClient(s.httpClient(security)),
+		otlploghttp.WithRetry(otlploghttp.RetryConfig{}))
 }
 
-// MetricExporter returns the exporter for metrics.
-func (s Signal) MetricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
-	if s.given != nil {
-		return s.given.metrics, nil
-	}
+func (s Signal) newMetricExporter(security *tls.Config) (sdkmetric.Exporter, error) {
 	if s.Protocol == GRPC {
-		return otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpointURL(s.Endpoint.String()), otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig{}),
-			otlpmetricgrpc.WithTLSCredentials(s.credentials()), otlpmetricgrpc.WithDialOption(dialOptions()...), otlpmetricgrpc.WithTimeout(s.timeout))
+		return otlpmetricgrpc.New(context.Background(),
+			otlpmetricgrpc.WithEndpointURL(s.Endpoint.String()), otlpmetricgrpc.WithHeaders(s.headers),
+			otlpmetricgrpc.WithCompressor(ifGzip(s, "gzip", "none")), otlpmetricgrpc.WithTimeout(s.timeout),
+			otlpmetricgrpc.WithTLSCredentials(s.credentials(security)), otlpmetricgrpc.WithDialOption(dialOptions()...),
+			otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig{}))
 	}
-	return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpointURL(s.Endpoint.String()), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{}),
-		otlpmetrichttp.WithHTTPClient(s.httpClient()))
+	return otlpmetrichttp.New(context.Background(),
+		otlpmetrichttp.WithEndpointURL(s.Endpoint.String()), otlpmetrichttp.WithHeaders(s.headers),
+		otlpmetrichttp.WithCompression(ifGzip(s, otlpmetrichttp.GzipCompression, otlpmetrichttp.NoCompression)),
+		otlpmetrichttp.WithTLSClientConfig(nil), otlpmetrichttp.WithHTTPClient(s.httpClient(security)),
+		otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{}))
 }
 
-// SpanExporter returns the exporter for traces.
-func (s Signal) SpanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	if s.given != nil {
-		return s.given.spans, nil
-	}
+func (s Signal) newSpanExporter(security *tls.Config) (sdktrace.SpanExporter, error) {
 	if s.Protocol == GRPC {
-		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(s.Endpoint.String()), otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}),
-			otlptracegrpc.WithTLSCredentials(s.credentials()), otlptracegrpc.WithDialOption(dialOptions()...), otlptracegrpc.WithTimeout(s.timeout))
+		return otlptracegrpc.New(context.Background(),
+			otlptracegrpc.WithEndpointURL(s.Endpoint.String()), otlptracegrpc.WithHeaders(s.headers),
+			otlptracegrpc.WithCompressor(ifGzip(s, "gzip", "none")), otlptracegrpc.WithTimeout(s.timeout),
+			otlptracegrpc.WithTLSCredentials(s.credentials(security)), otlptracegrpc.WithDialOption(dialOptions()...),
+			otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}))
 	}
-	return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(s.Endpoint.String()), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}),
-		otlptracehttp.WithHTTPClient(s.httpClient()))
+	return otlptracehttp.New(context.Background(),
+		otlptracehttp.WithEndpointURL(s.Endpoint.String()), otlptracehttp.WithHeaders(s.headers),
+		otlptracehttp.WithCompression(ifGzip(s, otlptracehttp.GzipCompression, otlptracehttp.NoCompression)),
+		otlptracehttp.WithTLSClientConfig(nil), otlptracehttp.WithHTTPClient(s.httpClient(security)),
+		otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))
 }
 
-func (s Signal) credentials() credentials.TransportCredentials {
+func ifGzip[T any](s Signal, compressed, plain T) T {
+	if s.gzip {
+		return compressed
+	}
+	return plain
+}
+
+func (s Signal) credentials(security *tls.Config) credentials.TransportCredentials {
 	if s.Endpoint.Scheme == "http" {
 		return insecure.NewCredentials()
 	}
-	return credentials.NewTLS(s.tls.config())
+	return credentials.NewTLS(security)
 }
 
 func dialOptions() []grpc.DialOption {
@@ -80,12 +94,12 @@ func dialOptions() []grpc.DialOption {
 	}
 }
 
-func (s Signal) httpClient() *http.Client {
+func (s Signal) httpClient(security *tls.Config) *http.Client {
 	return &http.Client{
 		Timeout: s.timeout,
 		Transport: responseNoter{&http.Transport{
 			Proxy:             http.ProxyFromEnvironment,
-			TLSClientConfig:   s.tls.config(),
+			TLSClientConfig:   security,
 			ForceAttemptHTTP2: true,
 			IdleConnTimeout:   90 * time.Second,
 			HTTP2:             &http.HTTP2Config{SendPingTimeout: time.Minute},

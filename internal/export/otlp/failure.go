@@ -40,7 +40,9 @@ type Failure struct {
 	Verdict    Verdict
 	Rejected   int
 	RetryAfter time.Duration
-	text       string
+	// Final is set when a program's own exporter has rejected the data, and no backend's answer is there to be doubted.
+	Final bool
+	text  string
 }
 
 func (f *Failure) Error() string { return f.text }
@@ -50,20 +52,25 @@ var partialSuccess = regexp.MustCompile(`(?s)OTLP partial success: .*\((\d+) [a-
 
 // Attempt calls export, which must pass its context on to an exporter, and explains its error.
 func (s Signal) Attempt(ctx context.Context, export func(context.Context) error) *Failure {
+	if s.Reachable != nil && s.Endpoint != nil {
+		if err := s.Reachable(ctx, s.Endpoint); err != nil {
+			return s.Explain(err)
+		}
+	}
 	var response response
 	err := export(context.WithValue(ctx, responseKey{}, &response))
 	if err = cmp.Or(err, response.partial); err == nil {
 		return nil
 	}
-	failure := &Failure{text: s.Redact(err.Error())}
+	failure := s.Explain(err)
 	var grpcErr interface{ GRPCStatus() *status.Status }
 	switch match := partialSuccess.FindStringSubmatch(err.Error()); {
-	case errors.Is(err, ErrRejected):
-		failure.Verdict = Rejected
-	case s.given != nil:
+	case s.mistake != nil, s.given != nil && !errors.Is(err, ErrRejected):
 		failure.Verdict = Unavailable
 	case errors.As(err, &grpcErr):
 		failure.Verdict, failure.RetryAfter = judgeGRPC(grpcErr.GRPCStatus())
+	case errors.Is(err, ErrRejected):
+		failure.Verdict, failure.Final = Rejected, true
 	case match != nil && response.status < http.StatusMultipleChoices:
 		failure.Verdict = Partial
 		failure.Rejected, _ = strconv.Atoi(match[1])
@@ -71,6 +78,11 @@ func (s Signal) Attempt(ctx context.Context, export func(context.Context) error)
 		failure.Verdict, failure.RetryAfter = judgeHTTP(response.status), response.retryAfter
 	}
 	return failure
+}
+
+// Explain turns an error that is no fault of the data into a failure.
+func (s Signal) Explain(err error) *Failure {
+	return &Failure{Verdict: Unavailable, text: s.Redact(err.Error())}
 }
 
 // Redact makes text from a backend or a library fit for a log.

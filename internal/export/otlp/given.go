@@ -6,6 +6,7 @@ import (
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
@@ -24,10 +25,10 @@ type given struct {
 func Given(name string, logs sdklog.Exporter, metrics sdkmetric.Exporter, spans sdktrace.SpanExporter, metricInterval time.Duration) Config {
 	exporters := &given{name, logs, metrics, spans}
 	return Config{
-		Logs:           Signal{Name: "logs", OTLP: logs != nil, given: exporters},
+		Logs:           Signal{Name: "logs", OTLP: logs != nil, given: exporters, limits: defaultLimits},
 		Metrics:        Signal{Name: "metrics", OTLP: metrics != nil, given: exporters},
-		Traces:         Signal{Name: "traces", OTLP: spans != nil, given: exporters},
-		MetricInterval: metricInterval, MetricTimeout: defaultMetricTimeout,
+		Traces:         Signal{Name: "traces", OTLP: spans != nil, given: exporters, limits: defaultLimits, sampler: defaultSampler},
+		MetricInterval: metricInterval, MetricTimeout: defaultMetricTimeout, Resource: resource.Empty(),
 	}
 }
 

@@ -2,44 +2,76 @@ package otlp
 
 import (
 	"strconv"
+	"strings"
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// The SDK takes from the environment whatever no option sets. So for a given exporter, these spell out its defaults.
+// The SDK takes from the environment whatever no option sets. That is wrong for a file and for a given exporter,
+// so the options here leave nothing out.
+
+type attributeLimits struct{ count, valueLength int }
+
+var (
+	defaultLimits  = attributeLimits{sdktrace.DefaultAttributeCountLimit, sdktrace.DefaultAttributeValueLengthLimit}
+	defaultSampler = sdktrace.ParentBased(sdktrace.AlwaysSample())
+)
+
+// limits takes SPAN or LOGRECORD, and falls back on the general variables.
+func (env *environment) limits(of string) attributeLimits {
+	limit := func(kind string, fallback int) int {
+		for _, prefix := range []string{"OTEL_" + of + "_", "OTEL_"} {
+			if n, err := strconv.ParseUint(env.values[prefix+"ATTRIBUTE_"+kind+"_LIMIT"], 10, 31); err == nil {
+				return int(n)
+			}
+		}
+		return fallback
+	}
+	return attributeLimits{limit("COUNT", defaultLimits.count), limit("VALUE_LENGTH", defaultLimits.valueLength)}
+}
+
+func (env *environment) samplingRatio() (ratio float64, valid bool) {
+	ratio, err := strconv.ParseFloat(env.values["OTEL_TRACES_SAMPLER_ARG"], 64)
+	if err != nil || ratio < 0 || ratio > 1 {
+		return 1, false
+	}
+	return ratio, true
+}
+
+func (env *environment) sampler() (sampler sdktrace.Sampler) {
+	kind, followsParent := strings.CutPrefix(env.keyword("OTEL_TRACES_SAMPLER"), "parentbased_")
+	switch kind {
+	case "always_on":
+		sampler = sdktrace.AlwaysSample()
+	case "always_off":
+		sampler = sdktrace.NeverSample()
+	case "traceidratio":
+		ratio, _ := env.samplingRatio()
+		sampler = sdktrace.TraceIDRatioBased(ratio)
+	default:
+		return defaultSampler
+	}
+	if followsParent {
+		return sdktrace.ParentBased(sampler)
+	}
+	return sampler
+}
 
 // LoggerOptions returns the limits on a log record's attributes.
 func (s Signal) LoggerOptions() []sdklog.LoggerProviderOption {
 	return []sdklog.LoggerProviderOption{
-		sdklog.WithAttributeCountLimit(s.recordLimit("COUNT", sdktrace.DefaultAttributeCountLimit)),
-		sdklog.WithAttributeValueLengthLimit(s.recordLimit("VALUE_LENGTH", sdktrace.DefaultAttributeValueLengthLimit)),
+		sdklog.WithAttributeCountLimit(s.limits.count), sdklog.WithAttributeValueLengthLimit(s.limits.valueLength),
 	}
 }
 
-// recordLimit falls back on the general variable, as the specification says and the SDK's logs do not.
-func (s Signal) recordLimit(kind string, fallback int) int {
-	if s.IsGiven() {
-		return fallback
-	}
-	for _, prefix := range []string{"OTEL_LOGRECORD_", "OTEL_"} {
-		if n, err := strconv.ParseUint(value(prefix+"ATTRIBUTE_"+kind+"_LIMIT"), 10, 31); err == nil {
-			return int(n)
-		}
-	}
-	return fallback
-}
-
-// TracerOptions returns the sampler and the limits on a span, unless the variables decide those.
+// TracerOptions returns the sampler and the limits on a span.
 func (s Signal) TracerOptions() []sdktrace.TracerProviderOption {
-	if !s.IsGiven() {
-		return nil
-	}
 	return []sdktrace.TracerProviderOption{
-		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.AlwaysSample())),
+		sdktrace.WithSampler(s.sampler),
 		sdktrace.WithRawSpanLimits(sdktrace.SpanLimits{
-			AttributeCountLimit:       sdktrace.DefaultAttributeCountLimit,
-			AttributeValueLengthLimit: sdktrace.DefaultAttributeValueLengthLimit,
+			AttributeCountLimit:       s.limits.count,
+			AttributeValueLengthLimit: s.limits.valueLength,
 			AttributeValueDepthLimit:  sdktrace.DefaultAttributeValueDepthLimit,
 		}),
 	}

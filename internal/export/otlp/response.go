@@ -72,8 +72,9 @@ func (r *response) readSuccess(kind string, body []byte) bool {
 			return false
 		}
 		for key, value := range partial {
-			if rejected, _ := strconv.Atoi(fmt.Sprint(value)); strings.HasPrefix(key, "rejected") && rejected > 0 {
-				r.partial = fmt.Errorf("OTLP partial success: %v (%d items rejected)", partial["errorMessage"], rejected)
+			// The count may be a string or a number, and a large number prints with an exponent.
+			if rejected, _ := strconv.ParseFloat(fmt.Sprint(value), 64); strings.HasPrefix(key, "rejected") && rejected > 0 {
+				r.partial = fmt.Errorf("OTLP partial success: %v (%.0f items rejected)", partial["errorMessage"], rejected)
 			}
 		}
 	}

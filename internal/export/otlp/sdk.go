@@ -10,7 +10,7 @@ import (
 // RouteSDKErrors keeps the SDK from writing to stderr, which could block, and from showing a header.
 // It holds for the whole process, so it is for a program to call, and not for a library.
 func RouteSDKErrors(log *slog.Logger) {
-	config, _ := FromEnvironment() // Starting the exports reports what is wrong.
+	config := ReadConfig()
 	report := func(text string) {
 		for _, signal := range []Signal{config.Logs, config.Metrics} {
 			text = signal.WithoutSecrets(text)

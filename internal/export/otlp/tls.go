@@ -3,39 +3,48 @@ package otlp
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"os"
 )
 
+// tlsFiles holds paths, and for errors the settings that gave them.
 type tlsFiles struct {
-	roots            *x509.CertPool
-	certificate, key string
+	authority, certificate, key        string
+	authorityOrigin, certificateOrigin string
 }
 
 func (env *environment) readTLS(s *Signal) {
-	authority, certificate, key := s.variable("CERTIFICATE"), s.variable("CLIENT_CERTIFICATE"), s.variable("CLIENT_KEY")
-	s.tls = tlsFiles{certificate: value(certificate), key: value(key)}
+	authority, certificate, key := env.variable(s, "CERTIFICATE"), env.variable(s, "CLIENT_CERTIFICATE"), env.variable(s, "CLIENT_KEY")
+	s.tls = tlsFiles{env.text(authority), env.text(certificate), env.text(key), env.origin(authority), env.origin(certificate)}
 	for _, name := range []string{authority, certificate} {
-		if value(name) != "" && s.Endpoint != nil && s.Endpoint.Scheme == "http" {
-			env.complain(name, "set, but %s has no TLS; use https://", s.variable("ENDPOINT"))
-		}
-	}
-	if value(authority) != "" {
-		s.tls.roots = x509.NewCertPool()
-		if pem, err := os.ReadFile(value(authority)); err != nil {
-			env.complain(authority, "%w", err)
-		} else if !s.tls.roots.AppendCertsFromPEM(pem) {
-			env.complain(authority, "%s holds no PEM certificate", value(authority))
+		if env.isSet(name) && s.Endpoint != nil && s.Endpoint.Scheme == "http" {
+			env.complain(name, "set, but the endpoint has no TLS; use https://")
 		}
 	}
 	switch {
-	case s.tls.certificate == "" && s.tls.key == "":
-	case s.tls.certificate == "" || s.tls.key == "":
-		env.complain(certificate, "must be set together with %s", key)
-	default:
-		if _, err := s.tls.clientCertificate(nil); err != nil {
-			env.complain(certificate, "%w", err)
+	case env.isSet(certificate) && !env.isSet(key):
+		env.complain(certificate, "set, but the client's key is not")
+	case env.isSet(key) && !env.isSet(certificate):
+		env.complain(key, "set, but the client's certificate is not")
+	}
+}
+
+func (f tlsFiles) load() (*tls.Config, error) {
+	config := &tls.Config{GetClientCertificate: f.clientCertificate, MinVersion: tls.VersionTLS12}
+	if f.authority != "" {
+		pem, err := os.ReadFile(f.authority)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", f.authorityOrigin, err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s: %s holds no PEM certificate", f.authorityOrigin, f.authority)
 		}
 	}
+	if _, err := f.clientCertificate(nil); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.certificateOrigin, err)
+	}
+	return config, nil
 }
 
 // clientCertificate reads the files at each handshake, so a renewed certificate needs no restart.
@@ -45,8 +54,4 @@ func (f tlsFiles) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certifica
 	}
 	pair, err := tls.LoadX509KeyPair(f.certificate, f.key)
 	return &pair, err
-}
-
-func (f tlsFiles) config() *tls.Config {
-	return &tls.Config{RootCAs: f.roots, GetClientCertificate: f.clientCertificate, MinVersion: tls.VersionTLS12}
 }

@@ -2,14 +2,13 @@ package otlp
 
 import (
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// honoured matches the variables that this package or the SDK acts on.
+// honoured matches the variables that this package acts on.
 var honoured = regexp.MustCompile(`^OTEL_(SDK_DISABLED|SERVICE_NAME|RESOURCE_ATTRIBUTES|(LOGS|METRICS|TRACES)_EXPORTER|` +
 	`METRIC_EXPORT_(INTERVAL|TIMEOUT)|EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE|` +
 	`EXPORTER_OTLP_((LOGS|METRICS|TRACES)_)?(ENDPOINT|PROTOCOL|INSECURE|HEADERS|COMPRESSION|TIMEOUT|CERTIFICATE|CLIENT_CERTIFICATE|CLIENT_KEY))$`)
@@ -46,48 +45,35 @@ var idle = map[string]string{
 	"OTEL_SPAN_LINK_":           "Lintel's spans have no links",
 }
 
-// checkTheRest looks at every OTEL_* variable that is set, so that none is ignored in silence.
-func (env *environment) checkTheRest(config *Config) {
-	config.ExemplarFilter = strings.ToLower(value("OTEL_METRICS_EXEMPLAR_FILTER"))
-	for _, variable := range slices.Sorted(slices.Values(os.Environ())) {
-		name, _, _ := strings.Cut(variable, "=")
-		switch text := value(name); {
-		case !strings.HasPrefix(name, "OTEL_") || text == "":
-		case name == "OTEL_CONFIG_FILE", name == "OTEL_EXPERIMENTAL_CONFIG_FILE":
-			env.complain(name, "not supported, since the SDK that such a file sets up does not say which records were delivered, "+
-				"and the journal must know; use the OTEL_EXPORTER_OTLP_* variables")
-		case len(text) > 1 && (text[0] == '"' || text[0] == '\'') && text[len(text)-1] == text[0] && honoured.MatchString(name):
-			env.problems = slices.DeleteFunc(env.problems, func(problem error) bool { return strings.HasPrefix(problem.Error(), name+":") })
-			env.complain(name, "the value is in quotes, which would become part of it; remove them (docker --env-file keeps them)")
-		default:
-			if why := whyIdle(name, config); why != "" {
-				config.Warnings = append(config.Warnings, name+" has no effect: "+why)
-			}
+// warnOfIdle looks at every variable that is set, so that none is ignored in silence.
+func (env *environment) warnOfIdle(exports bool) {
+	for _, name := range slices.Sorted(maps.Keys(env.values)) {
+		if why := env.whyIdle(name, exports); why != "" {
+			env.warn(name, why)
 		}
 	}
 }
 
 // whyIdle never shows a value, which may be a secret under a misspelt name.
-func whyIdle(name string, config *Config) string {
+func (env *environment) whyIdle(name string, exports bool) string {
 	switch allowed, isChoice := choices[name]; {
 	case honoured.MatchString(name):
-		if strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && len(config.Endpoints()) == 0 {
+		if strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && !exports {
 			return "no signal is exported over OTLP"
 		}
 		return ""
 	case isChoice:
-		if !slices.Contains(allowed, strings.ToLower(value(name))) {
+		if !slices.Contains(allowed, env.keyword(name)) {
 			return "Lintel supports only " + strings.Join(allowed, ", ")
 		}
 		return ""
 	case limits.MatchString(name):
-		if _, err := strconv.ParseUint(value(name), 10, 31); err != nil {
+		if _, err := strconv.ParseUint(env.values[name], 10, 31); err != nil {
 			return "it is not a whole number"
 		}
 		return ""
 	case name == "OTEL_TRACES_SAMPLER_ARG":
-		ratio, err := strconv.ParseFloat(value(name), 64)
-		if err != nil || ratio < 0 || ratio > 1 || !strings.HasSuffix(strings.ToLower(value("OTEL_TRACES_SAMPLER")), "traceidratio") {
+		if _, valid := env.samplingRatio(); !valid || !strings.HasSuffix(env.keyword("OTEL_TRACES_SAMPLER"), "traceidratio") {
 			return "it takes a ratio from 0 to 1, for a traceidratio sampler"
 		}
 		return ""

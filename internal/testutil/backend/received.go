@@ -3,7 +3,9 @@ package backend
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -94,7 +96,7 @@ type resourceData struct {
 func (c *Collector) Received() (Received, error) {
 	var all Received
 	data, err := os.ReadFile(c.output)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // The first request makes it.
 		return all, err
 	}
 	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
