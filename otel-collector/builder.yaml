@@ -1,4 +1,4 @@
-# A manifest for the Collector's builder: the lintel receiver, and what the configurations beside this file use.
+# A manifest for the Collector's builder: the lintel receiver, what the configurations beside this file use, and a few more.
 # Run the builder in the folder that holds a checkout named lintel. lintelreceiver/README.md has the steps.
 dist:
   name: otelcol

@@ -1,5 +1,7 @@
-# A gateway for a fleet. Records and spans go through a queue on disk to the OTLP/HTTP backend at
-# BACKEND_ENDPOINT, and metrics wait for Prometheus.
+# A gateway for a fleet. Records and spans go to the OTLP/HTTP backend at BACKEND_ENDPOINT, and metrics wait for Prometheus.
+#
+# It holds nothing back, on purpose: the sensor is told what the backend said, and keeps each record in its journal until
+# the backend has it. A queue would acknowledge a record first, and then drop it at a 401 or a 500. So would a batch processor.
 #
 # Its receivers take anyone's data in the clear. Unless the network is private, add mutual-tls.yaml.
 receivers:
@@ -16,22 +18,13 @@ processors:
     limit_percentage: 80
     spike_limit_percentage: 20
 
-extensions:
-  file_storage:
-    directory: ${env:QUEUE_DIR:-/var/lib/otelcol/queue}
-    create_directory: true
-    fsync: true
-
 exporters:
   otlp_http:
     endpoint: ${env:BACKEND_ENDPOINT}
     headers:
       Authorization: ${env:BACKEND_AUTHORIZATION:-}
-    retry_on_failure:
-      max_elapsed_time: 0s # Never give up. A full queue pushes back on the sensors, which keep their records.
-    sending_queue:
-      storage: file_storage
-      queue_size: 100000
+    sending_queue: {enabled: false}
+    retry_on_failure: {enabled: false}
   prometheus:
     endpoint: ${env:PROMETHEUS_LISTEN:-0.0.0.0:8889}
     enable_open_metrics: true # For exemplars.
@@ -39,7 +32,6 @@ exporters:
     metric_expiration: 3m # Three missed exports, after which a node counts as silent.
 
 service:
-  extensions: [file_storage]
   pipelines:
     logs: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_http]}
     traces: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_http]}

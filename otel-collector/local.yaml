@@ -15,8 +15,8 @@ processors:
 exporters:
   file:
     path: ${env:OUTPUT_FILE:-lintel.jsonl}
-    append: true
-    flush_interval: 100ms
+    # Only with rotation does the exporter write a record before it acknowledges it. It appends, and this size is never reached.
+    rotation: {max_megabytes: 1000000000}
   prometheus:
     endpoint: ${env:PROMETHEUS_LISTEN:-127.0.0.1:8889}
     metric_expiration: 3m

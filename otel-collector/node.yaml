@@ -1,7 +1,7 @@
 # A Collector beside the sensor, which forwards to a gateway at GATEWAY_ENDPOINT (host:port).
 #
-# There is no batch processor on purpose. It would acknowledge a record while holding it only in
-# memory, and the sensor would then drop its own copy.
+# It holds nothing back, on purpose: the sensor is told what the backend said, and keeps each record in its journal until
+# the backend has it. A queue would acknowledge a record first, and then drop it at a 401 or a 500. So would a batch processor.
 receivers:
   otlp:
     protocols:
@@ -15,25 +15,16 @@ processors:
     check_interval: 1s
     limit_mib: 200
 
-extensions:
-  file_storage:
-    directory: ${env:QUEUE_DIR:-/var/lib/otelcol/queue}
-    create_directory: true
-
 exporters:
   otlp_grpc:
     endpoint: ${env:GATEWAY_ENDPOINT}
     tls:
       insecure: ${env:GATEWAY_INSECURE:-false}
-    retry_on_failure:
-      max_elapsed_time: 0s # Never give up. A full queue pushes back on the sensor, which keeps its records.
-    sending_queue:
-      storage: file_storage
-      num_consumers: 1 # Keeps each counter's samples in order.
-      queue_size: 5000
+    timeout: 30s # The gateway answers only once its backend has.
+    sending_queue: {enabled: false}
+    retry_on_failure: {enabled: false}
 
 service:
-  extensions: [file_storage]
   pipelines:
     logs: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_grpc]}
     traces: {receivers: [otlp], processors: [memory_limiter], exporters: [otlp_grpc]}

@@ -38,7 +38,8 @@ services:
         receivers:
           otlp: {protocols: {http: {endpoint: 127.0.0.1:4318}}}
         exporters:
-          file: {path: /dev/stdout, append: true}
+          # Only with rotation does the exporter write a record before it acknowledges it. This size is never reached.
+          file: {path: /proc/self/fd/1, rotation: {max_megabytes: 1000000000}}
           prometheus: {endpoint: 127.0.0.1:8889}
         service:
           pipelines:

@@ -319,3 +319,20 @@ tests:
       - expr: ALERTS{alertname="LintelRelaxed"}
         eval_time: 32m
         exp_samples: []
+
+  - name: an export that keeps failing is a ticket however few records wait, and a short outage is not
+    interval: 1m
+    input_series:
+      - {series: 'lintel_telemetry_errors_total{instance="refused", lintel_reason="logs"}', values: 0x4 12+12x15 192x20}
+      - {series: 'lintel_telemetry_errors_total{instance="refused", lintel_reason="metrics"}', values: 0x40}
+      - {series: 'lintel_telemetry_errors_total{instance="short", lintel_reason="logs"}', values: 0x4 12 24 36x33}
+    promql_expr_test:
+      - expr: count by (instance, lintel_reason, severity) (ALERTS{alertname="LintelExportFailing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{instance="refused", lintel_reason="logs", severity="ticket"}', value: 1}]
+      - expr: last_over_time(ALERTS{alertname="LintelExportFailing", alertstate="firing", instance="short"}[1h])
+        eval_time: 40m
+        exp_samples: []
+      - expr: ALERTS{alertname="LintelExportFailing"}
+        eval_time: 27m
+        exp_samples: []

@@ -156,6 +156,17 @@ groups:
           dashboard_url: *dashboard
           records_url: *records
 
+      # Whatever fails is tried again within seconds, or at the next export of metrics. So one failure has left the window in time.
+      - alert: LintelExportFailing
+        expr: sum by (cluster, job, instance, lintel_reason) (increase(lintel_telemetry_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Telemetry on {{ $labels.instance }} keeps failing ({{ $labels.lintel_reason }}).
+          runbook_url: https://github.com/lintel/lintel/blob/main/docs/alerts.md#lintelexportfailing
+          dashboard_url: *dashboard
+          records_url: *records
+
       - alert: LintelJournalFilling
         expr: max by (cluster, job, instance) (lintel_journal_usage_bytes / lintel_journal_limit_bytes) > 0.4
         for: 5m

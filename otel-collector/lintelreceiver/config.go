@@ -3,6 +3,7 @@ package lintelreceiver
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -62,11 +63,18 @@ func (c *Config) settings() (agent.Settings, error) {
 	if c.Policy == "" && c.PolicyInline == "" {
 		faults = append(faults, errors.New("no policy is set; give policy or policy_inline"))
 	}
-	if c.CollectionInterval < time.Second {
-		faults = append(faults, fmt.Errorf("collection_interval cannot be %s; write a second or more with its unit, such as 30s", c.CollectionInterval))
-	}
 	settings, err := agent.ParseSettings(values)
 	return settings, errors.Join(append(faults, err)...)
+}
+
+// interval replaces a wrong value, since refusing it would leave the host unprotected.
+func (c *Config) interval(log *slog.Logger) time.Duration {
+	if c.CollectionInterval >= time.Second {
+		return c.CollectionInterval
+	}
+	log.Warn(fmt.Sprintf("collection_interval cannot be %s, so it is a minute; write a second or more with its unit, such as 30s",
+		c.CollectionInterval))
+	return time.Minute
 }
 
 // flatten adds a section to values, with dotted keys and each value written as in a LINTEL_* variable.

@@ -1,9 +1,11 @@
 package lintelreceiver
 
 import (
+	"log/slog"
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,10 +71,18 @@ func TestAWrongConfigurationSaysWhy(t *testing.T) {
 		`{policy: /p, persist: }`:                              {`persist cannot be ""`},
 		`{policy: /p, cache: {entries: 1}, cache.entries: 2}`:  {"cache.entries is set twice"},
 		`{policy: /p, lock_key: /key.pub, log: {level: warn}}`: {"lock_key is not supported", "service::telemetry::logs::level"},
-		`{policy: /p, collection_interval: 30}`:                {"collection_interval cannot be 30ns"},
 	} {
 		_, err := load(t, text)
 		wantError(t, err, why...)
+	}
+}
+
+func TestAWrongIntervalIsReplacedAndStopsNoStart(t *testing.T) {
+	config, err := load(t, `{policy: /p, collection_interval: 30}`)
+	must(t, err)
+	var log strings.Builder
+	if got := config.interval(slog.New(slog.NewTextHandler(&log, nil))); got != time.Minute || !strings.Contains(log.String(), "cannot be 30ns") {
+		t.Errorf("the interval is %s, and the log says %q", got, &log)
 	}
 }
 

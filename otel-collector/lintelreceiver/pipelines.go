@@ -38,6 +38,7 @@ func (*pipelines) ForceFlush(context.Context) error { return nil }
 func (*pipelines) Shutdown(context.Context) error   { return nil }
 
 // verdict tells the sensor whether to count the data as lost, or keep it and try again.
+// The OTLP exporters call a wrong token permanent too, but their errors hold the backend's status, which the sensor goes by.
 func verdict(err error) error {
 	if isPermanent(err) {
 		return fmt.Errorf("%w: %w", telemetry.ErrRejected, err)

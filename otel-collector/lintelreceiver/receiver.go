@@ -54,11 +54,12 @@ func newSharedReceiver(set receiver.Settings, config *Config, start startFunc, f
 	if r.pipelines, err = newPipelines(set); err != nil {
 		return nil, err
 	}
+	log := newLog(set.Logger)
 	r.exporters = &telemetry.Exporters{
-		Name: "the Collector's pipeline", MetricInterval: config.CollectionInterval, OnResource: r.pipelines.setResource,
+		Name: "the Collector's pipeline", MetricInterval: config.interval(log), OnResource: r.pipelines.setResource,
 	}
 	r.options = agent.Options{
-		Settings: settings, Version: lintelVersion(), Exporters: r.exporters, Embedded: true, Log: newLog(set.Logger), OnHealth: r.reportHealth,
+		Settings: settings, Version: lintelVersion(), Exporters: r.exporters, Embedded: true, Log: log, OnHealth: r.reportHealth,
 	}
 	return r, nil
 }

@@ -65,14 +65,11 @@ func (n node) launch(script string) {
 		until grep -q '` + ready + `' ` + machine.Log + `; do kill -0 $!; sleep 0.5; done`)
 }
 
-// startReceiver runs the shipped configuration, with any lines of YAML laid over it.
-func (n node) startReceiver(gateway machine.Collector, changes ...string) {
+// startReceiver runs the shipped configuration.
+func (n node) startReceiver(gateway *backend.Collector) {
 	n.t.Helper()
 	script := fmt.Sprintf("export GATEWAY_ENDPOINT=%s GATEWAY_INSECURE=true OTEL_SERVICE_NAME=stray; exec %s --config /etc/otelcol/receiver.yaml", gateway.GRPC, otelcol)
-	for _, change := range append(changes, "receivers::lintel::collection_interval: 2s", "exporters::otlp_grpc::retry_on_failure::max_interval: 5s") {
-		script += " --config 'yaml:" + change + "'"
-	}
-	n.launch(script)
+	n.launch(script + " --config 'yaml:receivers::lintel::collection_interval: 2s'")
 }
 
 func (n node) end(signal string) {

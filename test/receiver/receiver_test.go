@@ -3,6 +3,7 @@ package receiver
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -40,7 +41,7 @@ func (n node) compareAndPage(reference, gateway machine.Collector) {
 	n.Check(err)
 	defer prometheus.Kill()
 
-	n.startReceiver(gateway)
+	n.startReceiver(gateway.Collector)
 	received := n.violate(gateway)
 	n.wantSame(alone, received)
 	n.Check(backend.Await(ctx, func() error {
@@ -75,7 +76,7 @@ func (n node) useCommands(gateway machine.Collector) {
 	n.Fails("lintel relax --for 0; cat /srv/keys/key", "Permission denied", "has ended")
 }
 
-// failingStart is a Collector that shares no port and no queue with the one that runs.
+// failingStart is a Collector that shares no port with the one that runs.
 const failingStart = otelcol + ` --config 'yaml:{receivers: {lintel: {policy: ` + policyPath + `}}, exporters: {file: {path: /tmp/second}},
 	service: {telemetry: {metrics: {level: none}}, pipelines: {logs: {receivers: [lintel], exporters: [file]}}}}'`
 
@@ -91,7 +92,9 @@ func (n node) reloadAndKill(gateway machine.Collector) {
 	n.Await("[ $(grep -c '" + ready + "' " + machine.Log + ") = 2 ]")
 	gateway.AwaitRecord(catalog.EventStop, map[string]string{"lintel.enforcing": "true"})
 
-	n.killDuringAnOutage(gateway, `"queued": 0`)
+	n.killDuringAnOutage(gateway)
+	n.end("TERM")
+	n.outlastRefusals(gateway)
 	n.end("TERM")
 	n.Run("touch /tmp/enough; until [ -s /tmp/looped ]; do sleep 0.2; done")
 	var allowed, refused int
@@ -102,18 +105,18 @@ func (n node) reloadAndKill(gateway machine.Collector) {
 	n.Run("lintel unload; rm -r /var/lib/lintel", "Enforcement is removed")
 }
 
-// killDuringAnOutage kills the Collector once "lintel status" shows where the first records wait.
-func (n node) killDuringAnOutage(gateway machine.Collector, waiting string, changes ...string) {
+// killDuringAnOutage kills the Collector once "lintel status" shows that the first records wait in the journal.
+func (n node) killDuringAnOutage(gateway machine.Collector) {
 	const each = 50
 	violate := func(name string) {
 		n.Run(fmt.Sprintf("for i in $(seq %d); do ! true >/srv/keys/%s-$i; done 2>/dev/null", each, name))
 	}
 	gateway.Stop()
 	violate("outage-before")
-	n.Await(fmt.Sprintf("lintel events --since 1h | grep -q outage-before-%d && lintel status --json | grep -q '%s'", each, waiting))
+	n.Await(fmt.Sprintf("lintel events --since 1h | grep -q outage-before-%d && lintel status --json | grep -q '\"queued\": %[1]d'", each))
 	n.end("KILL")
 	violate("outage-dead")
-	n.startReceiver(gateway, changes...)
+	n.startReceiver(gateway.Collector)
 	violate("outage-after")
 	n.Check(gateway.Start(n.t.Context()))
 	gateway.Await(func(got backend.Received) error {
@@ -130,6 +133,25 @@ func (n node) killDuringAnOutage(gateway machine.Collector, waiting string, chan
 	})
 }
 
+// outlastRefusals sends through gateway.yaml to a backend that gives the answers which the Collector calls permanent.
+func (n node) outlastRefusals(final machine.Collector) {
+	front := backend.StartFlaky(final.Collector)
+	defer front.Close()
+	gateway, err := backend.NewCollector(n.t.TempDir(), []string{"gateway.yaml"}, "BACKEND_ENDPOINT="+front.URL)
+	n.Check(err)
+	defer gateway.Kill()
+	n.Check(errors.Join(gateway.Start(n.t.Context()), n.ShareHostPort(int(gateway.GRPC))))
+	n.startReceiver(gateway)
+	for _, code := range []int64{http.StatusUnauthorized, http.StatusInternalServerError} {
+		front.Outage.Store(code)
+		path := fmt.Sprint("/srv/keys/refused-", code)
+		n.Fails("true >"+path, "Permission denied")
+		n.Await(fmt.Sprintf(`lintel status --json | tr -d ' \n' | grep -q '"queued":1,.*"signal":"logs"[^}]*StatusCode%d'`, code))
+		front.Outage.Store(0)
+		final.AwaitRecord(catalog.EventViolation, map[string]string{"file.path": path})
+	}
+}
+
 func (n node) followTheREADME() {
 	_, run, read := readmeSteps(n.t)
 	n.launch(run)
@@ -140,15 +162,6 @@ func (n node) followTheREADME() {
 	n.Run(read, "secret")
 	n.Await("grep -q 'the sensor has stopped until the Collector restarts' " + machine.Log)
 	n.end("INT")
-}
-
-func TestWithNoQueueTheJournalOutlastsAKill(t *testing.T) {
-	guest.SkipUnlessSoak(t)
-	const noQueue = "exporters::otlp_grpc::sending_queue::enabled: false"
-	n := boot(t, testCollector(t))
-	gateway := n.gateway()
-	n.startReceiver(gateway, noQueue)
-	n.killDuringAnOutage(gateway, `"queued": 50`, noQueue)
 }
 
 func TestAKernelWithoutTheLSMFailsTheStart(t *testing.T) {
