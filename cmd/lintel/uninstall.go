@@ -20,8 +20,8 @@ func newUninstall(env environment) *cobra.Command {
 }
 
 func newUninstallDaemonSet(env environment) *cobra.Command {
-	// With the usual wait, this ends within Helm's five minutes.
-	const limit = 3 * time.Minute
+	// Helm's --timeout says how long a user waits. This only ends a Job that Helm has given up on.
+	const limit = 30 * time.Minute
 	command := &cobra.Command{Use: "daemonset NAMESPACE NAME", Short: "Have every node unload", Hidden: true, Args: cobra.ExactArgs(2)}
 	wait := durationFlag(command, "wait", 0, "How long to leave for a scrape afterwards.")
 	settings.AddFlags(command.Flags(), "log.level")

@@ -47,7 +47,8 @@ func DaemonSet(ctx context.Context, namespace, name string, log *slog.Logger) er
 		return err
 	}
 	path := fmt.Sprintf("/apis/apps/v1/namespaces/%s/daemonsets/%s", namespace, name)
-	for patched := false; ; {
+	patched, logged := false, ""
+	for {
 		var set daemonSet
 		err := server.call(ctx, http.MethodGet, path, "", &set)
 		switch {
@@ -66,6 +67,10 @@ func DaemonSet(ctx context.Context, namespace, name string, log *slog.Logger) er
 		default:
 			err = fmt.Errorf("of %d nodes, %d have a new pod and %d a ready one",
 				set.Status.DesiredNumberScheduled, set.Status.UpdatedNumberScheduled, set.Status.NumberReady)
+		}
+		if err != nil && err.Error() != logged {
+			logged = err.Error()
+			log.Info("waiting", "reason", logged)
 		}
 		// Even a refusal is tried again, since the Job's rights are new and may not have reached every API server.
 		select {
