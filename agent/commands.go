@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/lintel/lintel/internal/control"
@@ -25,8 +26,7 @@ func (l *loop) handleCommand(ctx context.Context, command control.Command, conn 
 		err := l.reloadFor(conn.Asker(), "command", conn.Sign)
 		return control.Reply{Policy: &l.published.Load().policy}, err
 	case control.Relax:
-		changed, err := l.relaxOnCommand(conn)
-		return control.Reply{Relaxation: changed}, err
+		return l.relaxOnCommand(conn)
 	case control.Stop, control.Unload:
 		return l.stopOnCommand(command, conn)
 	}
@@ -39,8 +39,11 @@ func (l *loop) status() *control.Status {
 	now := l.published.Load()
 	status := &control.Status{
 		Running: true, Enforcing: verifyErr == nil, Version: l.Version, PID: os.Getpid(), Started: l.started,
-		Audit: l.settings.Audit, Persist: l.settings.Persist, Locked: l.locked(), Relaxed: l.relaxed(),
+		Audit: l.settings.Audit, Persist: l.settings.Persist, Locked: l.locked(), Relaxations: l.relaxations(),
 		Policy: now.policy, Unresolved: l.names.Failures(), Warnings: l.warnings(), Containers: l.containers.Status(),
+	}
+	if len(status.Relaxations) > 0 {
+		status.Relaxed = new(slices.MaxFunc(status.Relaxations, func(a, b control.Relaxation) int { return a.Until.Compare(b.Until) }))
 	}
 	if now.unpinned != nil {
 		status.Warnings = append(status.Warnings, now.unpinned.Error())

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -68,9 +69,12 @@ type rigState struct {
 	stagedOn, onHost policy.Host
 	stagedNote, note []byte
 	health           []Health
-	relaxedFor       time.Duration
-	relaxedRule      string
 	update           containers.Update
+
+	// The boot's clock moves only when a test says so. relaxedUntil is by that clock, and is never changed in place.
+	bootID       string
+	uptime       time.Duration
+	relaxedUntil map[string]time.Duration
 }
 
 const (
@@ -88,6 +92,7 @@ func newSerialRig(t *testing.T) *rig {
 	dir, err := os.MkdirTemp("", "agent")
 	r := &rig{T: t, dir: dir, faults: map[string]func() error{}, events: make(chan []sensor.Event)}
 	r.check(err)
+	r.seen.bootID = "first"
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	const often = 10 * time.Millisecond
 	r.timing = timing{
@@ -306,14 +311,41 @@ func (k rigKernel) Read(ctx context.Context, deliver func([]sensor.Event) error)
 	}
 }
 
-// Relax lasts until the test says that the time is up.
-func (k rigKernel) Relax(d time.Duration, rule string) error {
-	return k.step("relax", func(s *rigState) { s.relaxedFor, s.relaxedRule = d, rule })
+func (r *rig) boot() (string, time.Duration) {
+	now := r.state()
+	return now.bootID, now.uptime
 }
 
-func (k rigKernel) Relaxed() (time.Duration, string) {
+func (k rigKernel) Relax(d time.Duration, rule string) error {
+	if d > 0 && rule != "" && !k.hasRule(rule) {
+		return fmt.Errorf("no rule %q", rule)
+	}
+	return k.step("relax", func(s *rigState) {
+		deadlines := map[string]time.Duration{}
+		if d > 0 || rule != "" {
+			maps.Copy(deadlines, s.relaxedUntil)
+		}
+		deadlines[rule], s.relaxedUntil = s.uptime+d, deadlines
+	})
+}
+
+func (k rigKernel) hasRule(name string) bool {
+	inForce := k.state().inForce
+	return inForce == nil || slices.ContainsFunc(inForce.Rules, func(rule *policy.Rule) bool { return rule.Name == name })
+}
+
+func (k rigKernel) Relaxations() (list []sensor.Relaxation) {
 	now := k.state()
-	return now.relaxedFor, now.relaxedRule
+	for _, rule := range slices.Sorted(maps.Keys(now.relaxedUntil)) {
+		relaxation := sensor.Relaxation{Rule: rule, Remaining: now.relaxedUntil[rule] - now.uptime}
+		if rule != "" && !k.hasRule(rule) {
+			relaxation.Rule = formerRule(rule)
+		}
+		if relaxation.Remaining > 0 {
+			list = append(list, relaxation)
+		}
+	}
+	return list
 }
 
 func (k rigKernel) Verify() error                { return k.step("verify", nil) }
@@ -321,7 +353,7 @@ func (k rigKernel) Stats() (sensor.Stats, error) { return sensor.Stats{}, k.step
 func (k rigKernel) Warnings() []string           { return nil }
 func (k rigKernel) Close() error                 { return k.step("close", nil) }
 func (k rigKernel) Detach() error {
-	return k.step("detach", func(s *rigState) { s.inForce, s.note, s.relaxedFor = nil, nil, 0 })
+	return k.step("detach", func(s *rigState) { s.inForce, s.note, s.relaxedUntil = nil, nil, nil })
 }
 
 type rigTracker struct{ *rig }

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,8 @@ type machine interface {
 	note(pinDir string) ([]byte, error)
 	openKernel(sensor.Options) (kernel, error)
 	files(root string) policy.View
+	// boot returns this boot's id, or "" if it cannot be read, and its clock, by which the kernel ends relaxations.
+	boot() (id string, uptime time.Duration)
 	// watchMounts calls changed when the mounts change, and at least at each interval, until ctx ends.
 	watchMounts(ctx context.Context, root string, interval time.Duration, log *slog.Logger, changed func() (mattered bool))
 	trackContainers(settings.Settings, *slog.Logger) tracker
@@ -34,7 +38,7 @@ type kernel interface {
 	Apply(*policy.Compiled) error
 	Verify() error
 	Relax(d time.Duration, rule string) error
-	Relaxed() (remaining time.Duration, rule string)
+	Relaxations() []sensor.Relaxation
 	Read(context.Context, func([]sensor.Event) error) error
 	Stats() (sensor.Stats, error)
 	Warnings() []string
@@ -68,6 +72,13 @@ func (realMachine) openKernel(options sensor.Options) (kernel, error) {
 }
 
 func (realMachine) files(root string) policy.View { return host.New(root) }
+
+func (realMachine) boot() (string, time.Duration) {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	var uptime unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // Every kernel with BPF LSM has this clock.
+	return strings.TrimSpace(string(id)), time.Duration(uptime.Nano())
+}
 
 func (realMachine) trackContainers(s settings.Settings, log *slog.Logger) tracker {
 	return containers.New(containers.Options{

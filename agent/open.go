@@ -47,7 +47,7 @@ func (l *loop) open() (err error) {
 		return err
 	}
 	l.reporter, l.containers = newReporter(l.background, l.Log), l.machine.trackContainers(s, l.Log)
-	l.resumeRelaxation()
+	l.resumeRelaxations()
 	l.web = newWeb(l.telemetry.MetricsHandler(), l.published.Load, l.Log)
 	if s.Listen != "" {
 		l.web.serve(l.background, string(s.Listen), l.telemetry.SetListening)

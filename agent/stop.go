@@ -35,7 +35,7 @@ func (e stopAsked) handle(l *loop) {
 func (l *loop) recordUntilStopped(endBackground func()) {
 	reading, stopReading := context.WithCancel(l.background)
 	defer stopReading()
-	go l.watchRelaxation()
+	go l.watchRelaxations()
 	drained := make(chan error, 1)
 	go func() {
 		l.firstRead.Do(func() {})
@@ -57,7 +57,7 @@ func (l *loop) recordUntilStopped(endBackground func()) {
 		readErr = nil
 	}
 	enforcing := l.stop.persist || detachErr != nil
-	l.settleRelaxation(enforcing)
+	l.settleRelaxations(enforcing)
 	l.reporter.add(func() { l.telemetry.StoppedBy(l.stop.by, l.stop.cause, enforcing) })
 	l.reporter.catchUp(l.timing.step)
 	l.Log.Info("stopped", "cause", l.stop.cause, "still_enforcing", enforcing)

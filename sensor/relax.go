@@ -74,12 +74,6 @@ func (s *Sensor) Relaxations() (list []Relaxation) {
 	return list
 }
 
-// Relaxed returns the first of Relaxations.
-func (s *Sensor) Relaxed() (remaining time.Duration, rule string) {
-	first := append(s.Relaxations(), Relaxation{})[0]
-	return first.Remaining, first.Rule
-}
-
 func (l *ledger) relax(key, until uint64) error {
 	if err := l.endRelaxations(func(uint64) bool { return false }); err != nil {
 		return err

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,34 +14,32 @@ import (
 
 func newRelax(env environment) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "relax --for DURATION --reason TEXT [--rule RULE]",
+		Use:   "relax --for DURATION --reason TEXT [--rule RULE]...",
 		Short: "Only audit for a while, when a policy breaks production",
 		Long: "Turn refusals, kills and isolations into audit for a while, and record who asked and why.\n" +
-			"The kernel ends it on time, even if the sensor has died. A new one replaces the one before.",
+			"The kernel ends it on time, even if the sensor has died. Each rule has its own deadline, which a later relax can only extend.",
 		Example: "  lintel relax --for 15m --rule deploy-key --reason 'deploys fail since the last policy'\n  lintel relax --for 0",
 		Args:    cobra.NoArgs,
 	}
-	var terms control.Terms
-	duration := durationFlag(command, "for", 0, "How long, up to 24h. 0 ends a relaxation.")
-	command.Flags().StringVar(&terms.Reason, "reason", "", "Why. It goes in the record.")
-	command.Flags().StringVar(&terms.Rule, "rule", "", "Relax only this rule, named as in its records.")
+	duration := durationFlag(command, "for", 0, "How long, up to 24h. 0 ends the relaxations of the rules given, or all.")
+	reason := command.Flags().String("reason", "", "Why. It goes in the record.")
+	rules := command.Flags().StringArray("rule", nil, "Relax only this rule, named as in its records. May be repeated.")
 	cobra.CheckErr(command.MarkFlagRequired("for"))
 	sign := env.addSignerFlags(command)
 	settings.AddFlags(command.Flags(), "control_socket")
 	command.RunE = env.withSettings(func(command *cobra.Command, s settings.Settings, _ []string) error {
-		terms.For = *duration
+		terms := control.Terms{For: *duration, Rule: strings.Join(*rules, control.RuleSeparator), Reason: *reason}
 		if err := terms.Check(); err != nil {
 			return exitError{exitUsage, err}
 		}
-		// A script's unset variable must not widen one rule to all.
 		if command.Flags().Changed("rule") && terms.Rule == "" {
-			return exitError{exitUsage, errors.New("--rule is empty; leave it out to relax all rules")}
+			return exitError{exitUsage, control.ErrEmptyRule}
 		}
 		reply, err := control.Client{Socket: string(s.ControlSocket), Terms: terms, Sign: onlyFor(terms, sign)}.Call(command.Context(), control.Relax)
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintln(env.stdout, relaxOutcome(terms, reply.Relaxation))
+		_, err = fmt.Fprint(env.stdout, display.RelaxOutcome(terms, reply))
 		return err
 	})
 	return command
@@ -56,14 +53,4 @@ func onlyFor(terms control.Terms, sign signing.Signer) signing.Signer {
 		}
 		return sign(text)
 	}
-}
-
-func relaxOutcome(terms control.Terms, changed *control.Relaxation) string {
-	switch {
-	case changed == nil:
-		return "Nothing was relaxed."
-	case terms.For == 0:
-		return fmt.Sprintf("The relaxation of %s has ended.", display.RelaxedRules(changed.Rule))
-	}
-	return fmt.Sprintf(`Relaxed %s until %s. "lintel relax --for 0" ends it sooner.`, display.RelaxedRules(changed.Rule), changed.Until.Local().Format(time.DateTime))
 }

@@ -54,7 +54,7 @@ func newSign(env environment) *cobra.Command {
 
 func describeTerms(terms signing.Terms) string {
 	if terms.For == 0 {
-		return "It ends a relaxation."
+		return fmt.Sprintf("It ends the relaxation of %s.", display.RelaxedRules(terms.Rule))
 	}
 	return fmt.Sprintf("It relaxes %s for %s, with the reason %q.", display.RelaxedRules(terms.Rule), terms.For, terms.Reason)
 }

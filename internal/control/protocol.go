@@ -52,8 +52,9 @@ type Reply struct {
 	Policy *Policy `json:"policy,omitempty"`
 	// Persists says that enforcement has outlived a stop.
 	Persists bool `json:"persists,omitempty"`
-	// Relaxation is the one that Relax has begun or ended, if any.
-	Relaxation *Relaxation `json:"relaxation,omitempty"`
+	// Changed lists the relaxations that Relax has begun or ended, and Unchanged the others that hold.
+	Changed   []Relaxation `json:"changed,omitempty"`
+	Unchanged []Relaxation `json:"unchanged,omitempty"`
 }
 
 // Status is the output of "lintel status --json".
@@ -69,8 +70,9 @@ type Status struct {
 	Persist bool      `json:"persist"`
 	Locked  bool      `json:"locked"`
 	Policy  Policy    `json:"policy,omitzero"`
-	// Relaxed is set while "lintel relax" holds.
-	Relaxed *Relaxation `json:"relaxed,omitempty"`
+	// Relaxations lists those that hold, and Relaxed is the one of them that ends last.
+	Relaxations []Relaxation `json:"relaxations,omitempty"`
+	Relaxed     *Relaxation  `json:"relaxed,omitempty"`
 	// Warnings says what the sensor does without on this kernel.
 	Warnings []string `json:"warnings,omitempty"`
 	// Unresolved says why, for each DNS name whose last lookup failed.

@@ -35,25 +35,27 @@ type stored[T any] struct {
 
 // ReadKept gives the zero value for what has not been kept.
 func ReadKept(stateDir string) (kept Kept, err error) {
-	err = errors.Join(read(filepath.Join(stateDir, policyFile), &kept.Sources), read(filepath.Join(stateDir, namesFile), &kept.Names))
-	return kept, err
+	_, policyErr := read(filepath.Join(stateDir, policyFile), keptVersion, &kept.Sources)
+	_, namesErr := read(filepath.Join(stateDir, namesFile), keptVersion, &kept.Names)
+	return kept, errors.Join(policyErr, namesErr)
 }
 
-func read[T any](path string, value *T) error {
+// read takes any format up to the newest, and returns the one that it found, or 0 if it read nothing.
+func read[T any](path string, newest int, value *T) (version int, err error) {
 	var found stored[T]
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return 0, nil
 	} else if err == nil {
 		err = json.Unmarshal(data, &found)
 	}
 	if err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
-	} else if found.Version != keptVersion {
-		return fmt.Errorf("%s has format %d, from a later release", path, found.Version)
+		return 0, fmt.Errorf("read %s: %w", path, err)
+	} else if found.Version < 1 || found.Version > newest {
+		return 0, fmt.Errorf("%s has format %d, from a later release", path, found.Version)
 	}
 	*value = found.Value
-	return nil
+	return found.Version, nil
 }
 
 // Store returns once a crash cannot undo it. With no sources, it is Forget.
@@ -61,11 +63,14 @@ func (k Kept) Store(stateDir string) error {
 	if k.Sources == nil {
 		return Forget(stateDir)
 	}
-	return errors.Join(store(filepath.Join(stateDir, policyFile), k.Sources), store(filepath.Join(stateDir, namesFile), k.Names))
+	return errors.Join(
+		store(filepath.Join(stateDir, policyFile), keptVersion, k.Sources),
+		store(filepath.Join(stateDir, namesFile), keptVersion, k.Names),
+	)
 }
 
-func store[T any](path string, value T) error {
-	data, err := json.Marshal(stored[T]{keptVersion, value})
+func store[T any](path string, version int, value T) error {
+	data, err := json.Marshal(stored[T]{version, value})
 	if before, _ := os.ReadFile(path); err != nil || bytes.Equal(before, data) {
 		return err
 	}

@@ -79,7 +79,7 @@ func (p *page) sensorRows(status *control.Status) []string {
 		state += ", locked"
 	}
 	rows := []string{state, fmt.Sprintf("version %s, pid %d, up %s", line(status.Version), status.PID, time.Since(status.Started).Round(time.Second))}
-	rows = append(rows, p.relaxedRows(status.Relaxed)...)
+	rows = append(rows, p.relaxedRows(status.Relaxations)...)
 	if status.Problem != "" {
 		rows = append(rows, p.paint(red, Lines(status.Problem)))
 	}
