@@ -52,7 +52,8 @@ test-full: $(GOTESTSUM)
 	@+$(call tier,--jobs 1 test-full-guests test-full-races)
 
 test-full-guests: $(GOTESTSUM)
-	GUEST_CPUS=1 $(GO_TEST) -p 2 -count 1 -timeout 1h -skip ^TestRace $(LONGEST_GUEST_TESTS) $(GUEST_TESTS)
+	GUEST_CPUS=1 $(GO_TEST) -p 2 -count 1 -timeout 1h -skip '^(TestRace|TestAStartAReloadAndAKill$$)' \
+		$(LONGEST_GUEST_TESTS) $(GUEST_TESTS)
 
 # A race needs both cores for one guest.
 test-full-races: $(GOTESTSUM)

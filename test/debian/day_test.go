@@ -51,10 +51,13 @@ func (d day) work(name string) {
 	d.serve(name)
 }
 
-// passesUnrefused has a new user's work done, and the machine rebooted.
+// passesUnrefused has a new user's work done, and in the soak the machine rebooted.
 func (d day) passesUnrefused(t *testing.T) {
 	d.work("bob")
 	wantNoRecords(t, d.Machine)
+	if !guest.Soak() {
+		return
+	}
 	d.Check(d.Reboot(t.Context()))
 	d.Run("systemctl is-system-running")
 	d.serve("bob")

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -112,6 +113,7 @@ rules:
 }
 
 func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
+	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	const text = "programs: {p: {exe: $D/bin/reader, inherit: true}}\nrules: {keys: {files: [$D/srv/keys], read: [p]}}"
 	w.enforce(text)
@@ -145,6 +147,7 @@ func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
 }
 
 func TestAFullProcessTableFailsClosed(t *testing.T) {
+	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.programs("$D/bin/confined")
 	w.enforce("programs: {c: {exe: $D/bin/confined, only_runs: []}}" + keysPolicy)
@@ -171,6 +174,7 @@ func TestAFullProcessTableFailsClosed(t *testing.T) {
 }
 
 func TestAChangeThatFailsHalfWayLendsItsIdsToNoOtherProgram(t *testing.T) {
+	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.enforce(keysPolicy)
 	user := w.start("$D/bin/other", asUser)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -30,6 +31,18 @@ func SkipUnlessSoak(t *testing.T) {
 	t.Helper()
 	if !Soak() {
 		t.Skip(`"make soak" runs this`)
+	}
+}
+
+// moreKernels is set in a guest whose tests will run again on another kernel.
+const moreKernels = "GUEST_MORE_KERNELS"
+
+// OnOneKernel is for a slow test in the guest whose subject does not depend on the kernel. Of several kernels,
+// only the last runs it, unless SOAK or GUEST_KERNEL is set.
+func OnOneKernel(t *testing.T) {
+	t.Helper()
+	if os.Getenv(moreKernels) == "true" && !Soak() && os.Getenv("GUEST_KERNEL") == "" {
+		t.Skip("the newest kernel runs this")
 	}
 }
 
@@ -57,7 +70,9 @@ func MainOn(m *testing.M, list func() []string, options Options) {
 		os.Exit(1)
 	}
 	status := 0
-	for _, options.Kernel = range kernels {
+	for i, kernel := range kernels {
+		options.Kernel = kernel
+		os.Setenv(moreKernels, strconv.FormatBool(i < len(kernels)-1))
 		err := runTests(options)
 		if isStaleBreakpoint(err) {
 			progress("the emulator ran a breakpoint that the kernel had removed, so the tests start again: %v", err)
