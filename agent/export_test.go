@@ -159,7 +159,8 @@ func TestWhatHappenedBeforeAStartIsRecordedBeforeIt(t *testing.T) {
 	var err error
 	r.options.Settings, err = ParseSettings(r.values)
 	r.check(err)
-	started, err := start(t.Context(), r.options, &withBacklog{rig: r, backlog: refusalOf("/srv/one/old", time.Now().Add(-2*time.Hour))}, r.timing)
+	machine := &withBacklog{rig: r, backlog: refusalOf("/srv/one/old", time.Now().Add(-2*time.Hour))}
+	started, err := start(t.Context(), r.options, machine, r.timing)
 	r.check(err)
 	started.Stop()
 	r.check(started.Wait())

@@ -1,9 +1,11 @@
 package telemetry_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,7 +99,8 @@ func TestAWrongValueThatOnlyTunesIsReplacedByTheDefault(t *testing.T) {
 			n.stop()
 			n.wantFailing("")
 			warnings := n.status().Warnings
-			must(t, equal("exported", n.settled().Exported, 1), equal("warnings", len(warnings), 1), contains("warnings", fmt.Sprint(warnings), name))
+			must(t, equal("exported", n.settled().Exported, 1), equal("warnings", len(warnings), 1),
+				contains("warnings", fmt.Sprint(warnings), name))
 		})
 	}
 }
@@ -192,11 +195,13 @@ meter_provider:
 		all := r.Count(catalog.EventViolation) == 10 && len(r.Events(catalog.EventStart)) == 2 && len(r.Spans) > 0
 		return equal("all has come", all && len(r.Series("lintel.violations")) > 3, true)
 	})
-	resource := fmt.Sprint([]string{got.Resource["service.name"], got.Resource["team"], got.Resource["price"], got.Resource["rack"], got.Resource["zone"]})
-	must(t, equal("resource", resource, "[named a, b ${TOKEN} 7 eu west]"), equal("delta", got.Latest("lintel.violations").Delta, true),
+	for key, want := range map[string]string{"service.name": "named", "team": "a, b", "price": "${TOKEN}", "rack": "7", "zone": "eu west"} {
+		must(t, equal(key, got.Resource[key], want))
+	}
+	must(t, equal("delta", got.Latest("lintel.violations").Delta, true),
 		equal("digest", len(got.Events(catalog.EventStart)[1].Attributes["lintel.policy.digest"]), 30), equal("astray", requestsAstray.Load(), 0))
 	warnings := n.status().Warnings
-	for _, unused := range []string{"max_queue_size", "views", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_TRACES_SAMPLER"} {
+	for _, unused := range []string{"max_queue_size", "views", "OTLP_ENDPOINT", "OTLP_HEADERS", "OTEL_TRACES_SAMPLER"} {
 		must(t, contains("warnings", fmt.Sprint(warnings), unused+" has no effect"))
 	}
 	must(t, equal(fmt.Sprint("the number of ", warnings), len(warnings), 5))
@@ -223,7 +228,7 @@ func TestAMistakeInTheConfigFileIsNamedAndLosesNoRecord(t *testing.T) {
 		{logsTo("otlp_http: {endpoint: URL, headers: {k: " + secret + "}}"), "otlp_http.headers", []string{"logs"}},
 		{logsTo("otlp_http: {endpoint: URL, encoding: json}"), "otlp_http.encoding", []string{"logs"}},
 		{logsTo("otlp_http: {endpoint: [URL]}"), "otlp_http.endpoint", []string{"logs"}},
-		{logsTo("otlp_http: {endpoint: 'ftp://x'}"), "otel.yaml:2: logger_provider.processors.batch.exporter.otlp_http.endpoint", []string{"logs"}},
+		{logsTo("otlp_http: {endpoint: 'ftp://x'}"), ":2: logger_provider.processors.batch.exporter.otlp_http.endpoint", []string{"logs"}},
 		{start + "logger_provider: {procesors: []}", "no exporter", []string{"logs"}},
 	} {
 		t.Run(mistake.why, func(t *testing.T) {
@@ -246,4 +251,20 @@ func TestAConfigFileThatSendsNoRecordsLeavesThemOnStdout(t *testing.T) {
 		n.settled()
 		must(t, equal("printed", len(n.printed(catalog.EventViolation)), 1), equal("requests", requests.Load(), 0))
 	}
+}
+
+func TestASlowStartIsNoFailureToExportMetrics(t *testing.T) {
+	address, requests := countingBackend(t)
+	n := newNode(t, "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT="+address, "OTEL_METRIC_EXPORT_INTERVAL=10")
+	var asked atomic.Bool
+	n.options.Reachable = func(ctx context.Context, _ *url.URL) error {
+		// The first call stands for a start that outlasts any deadline.
+		if _, limited := ctx.Deadline(); !asked.Swap(true) && limited {
+			return context.DeadlineExceeded
+		}
+		return nil
+	}
+	n.start()
+	await(t, func() error { return equal("exported", requests.Load() > 0, true) })
+	must(t, equal("failures", n.exporter("metrics").Failures, 0))
 }

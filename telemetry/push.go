@@ -65,6 +65,11 @@ func (p *pusher) push(ctx context.Context) *otlp.Failure {
 	if !p.wanted() {
 		return nil
 	}
+	// This waits out a slow start, which must neither use up the timeout nor make the reading stale.
+	if failure := p.config.Metrics.CheckReach(ctx); failure != nil {
+		p.health.conclude(ctx, failure)
+		return failure
+	}
 	if p.config.MetricTimeout > 0 {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, p.config.MetricTimeout)

@@ -52,10 +52,8 @@ var partialSuccess = regexp.MustCompile(`(?s)OTLP partial success: .*\((\d+) [a-
 
 // Attempt calls export, which must pass its context on to an exporter, and explains its error.
 func (s Signal) Attempt(ctx context.Context, export func(context.Context) error) *Failure {
-	if s.Reachable != nil && s.Endpoint != nil {
-		if err := s.Reachable(ctx, s.Endpoint); err != nil {
-			return s.Explain(err)
-		}
+	if failure := s.CheckReach(ctx); failure != nil {
+		return failure
 	}
 	var response response
 	err := export(context.WithValue(ctx, responseKey{}, &response))
@@ -78,6 +76,17 @@ func (s Signal) Attempt(ctx context.Context, export func(context.Context) error)
 		failure.Verdict, failure.RetryAfter = judgeHTTP(response.status), response.retryAfter
 	}
 	return failure
+}
+
+// CheckReach asks Reachable, which may wait.
+func (s Signal) CheckReach(ctx context.Context) *Failure {
+	if s.Reachable == nil || s.Endpoint == nil {
+		return nil
+	}
+	if err := s.Reachable(ctx, s.Endpoint); err != nil {
+		return s.Explain(err)
+	}
+	return nil
 }
 
 // Explain turns an error that is no fault of the data into a failure.

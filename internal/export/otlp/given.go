@@ -22,13 +22,13 @@ type given struct {
 }
 
 // Given sends each signal to an exporter, or nowhere if that is nil.
-func Given(name string, logs sdklog.Exporter, metrics sdkmetric.Exporter, spans sdktrace.SpanExporter, metricInterval time.Duration) Config {
+func Given(name string, logs sdklog.Exporter, metrics sdkmetric.Exporter, spans sdktrace.SpanExporter, interval time.Duration) Config {
 	exporters := &given{name, logs, metrics, spans}
 	return Config{
 		Logs:           Signal{Name: "logs", OTLP: logs != nil, given: exporters, limits: defaultLimits},
 		Metrics:        Signal{Name: "metrics", OTLP: metrics != nil, given: exporters},
 		Traces:         Signal{Name: "traces", OTLP: spans != nil, given: exporters, limits: defaultLimits, sampler: defaultSampler},
-		MetricInterval: metricInterval, MetricTimeout: defaultMetricTimeout, Resource: resource.Empty(),
+		MetricInterval: interval, MetricTimeout: defaultMetricTimeout, Resource: resource.Empty(),
 	}
 }
 

@@ -3,8 +3,6 @@ package otlp
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
@@ -57,20 +55,12 @@ func (l *lazy[E]) open() error {
 	if l.opened || l.signal.mistake != nil {
 		return l.signal.mistake
 	}
-	var created E
-	err := l.files.Do(func() error {
-		security, err := l.signal.tls.load()
-		if err == nil {
-			created, err = l.create(security)
-		}
+	security, err := l.signal.tls.loadThrough(&l.files)
+	if err != nil {
 		return err
-	}, func() { _ = created.Shutdown(context.Background()) })
-	if errors.Is(err, journal.ErrStalled) {
-		return fmt.Errorf("read the TLS files: %w", err)
 	}
-	if err == nil {
-		l.exporter, l.opened = created, true
-	}
+	l.exporter, err = l.create(security)
+	l.opened = err == nil
 	return err
 }
 

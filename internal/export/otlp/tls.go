@@ -3,8 +3,11 @@ package otlp
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
+
+	"github.com/lintel/lintel/internal/export/journal"
 )
 
 // tlsFiles holds paths, and for errors the settings that gave them.
@@ -27,6 +30,22 @@ func (env *environment) readTLS(s *Signal) {
 	case env.isSet(key) && !env.isSet(certificate):
 		env.complain(key, "set, but the client's certificate is not")
 	}
+}
+
+// loadThrough gives up on a filesystem that hangs.
+func (f tlsFiles) loadThrough(gate *journal.Gate) (*tls.Config, error) {
+	if f.authority == "" && f.certificate == "" {
+		return f.load()
+	}
+	var config *tls.Config
+	err := gate.Do(func() (err error) {
+		config, err = f.load()
+		return err
+	}, nil)
+	if errors.Is(err, journal.ErrStalled) {
+		return nil, fmt.Errorf("read the TLS files: %w", err)
+	}
+	return config, err
 }
 
 func (f tlsFiles) load() (*tls.Config, error) {
