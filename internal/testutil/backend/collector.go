@@ -97,7 +97,7 @@ func NewCollector(dir string, configs []string, env ...string) (*Collector, erro
 	c.args = append(c.args, "--config", "yaml:service::telemetry::metrics::level: none") // They would take a fixed port.
 	c.env = append([]string{
 		"OTLP_GRPC_LISTEN=" + c.GRPC.String(), "OTLP_HTTP_LISTEN=" + c.HTTP.String(), "PROMETHEUS_LISTEN=" + c.Prometheus.String(),
-		"OUTPUT_FILE=" + c.output, "QUEUE_DIR=" + filepath.Join(dir, "queue"),
+		"OUTPUT_FILE=" + c.output,
 	}, env...)
 	c.log, c.ready = filepath.Join(dir, "collector.log"), listening(c.GRPC, c.HTTP)
 	return c, nil
