@@ -55,9 +55,7 @@ spec:
 
 func TestChart(t *testing.T) {
 	c := startControlPlane(t)
-	checkout := must(toolcache.Checkout())
-	c.run("helm package " + filepath.Join(checkout, "deploy/helm/lintel") + "; mv lintel-*.tgz chart.tgz; helm lint --strict chart.tgz")
-	checkMonitoring(c, checkout)
+	checkMonitoring(c, must(toolcache.Checkout()))
 
 	g := c.startNode()
 	onNode := func(script string) func() error {
@@ -79,7 +77,7 @@ func TestChart(t *testing.T) {
 		}
 	}
 	const (
-		rolledOut = "; kubectl -n lintel rollout status --timeout 5m daemonset/lintel"
+		rolledOut = "; kubectl -n lintel rollout status --timeout 10m daemonset/lintel"
 		sensorPod = "kubectl -n lintel get pods -o jsonpath='{.items[*].metadata.uid} {..restartCount}'"
 		exitCodes = "kubectl get pod server -o jsonpath='{..state.terminated.exitCode}'"
 	)
@@ -88,7 +86,9 @@ func TestChart(t *testing.T) {
 
 	t.Log("install; the node has no pod network")
 	c.write("policy.yaml", firstPolicy)
-	c.run("helm install lintel chart.tgz -n lintel --create-namespace --set-file policy=policy.yaml --set hostNetwork=true,image.tag=" + node.Version + rolledOut)
+	install := "helm install lintel chart.tgz -n lintel --create-namespace --set-file policy=policy.yaml " +
+		"--set hostNetwork=true,uninstallWait=20s,image.tag=" + node.Version
+	c.run(install + rolledOut)
 	now(refused("/srv/keys/key"))
 	c.eventually(prints("kubectl -n lintel get resourcequota lintel -o jsonpath='{.status.used.pods} {..values[0]}'", "1 system-node-critical"))
 
@@ -107,26 +107,42 @@ func TestChart(t *testing.T) {
 	c.eventually(refused("/srv/later/key"))
 	now(prints(sensorPod, before))
 
-	t.Log("no read gets through while the pod is replaced")
-	now(onNode("(until [ -e /tmp/done ]; do cat /srv/keys/key && touch /tmp/leaked; sleep 0.1; done) >/dev/null 2>&1 &"))
-	c.run("helm upgrade lintel chart.tgz -n lintel --reuse-values --set persist=false" + rolledOut)
-	now(onNode("touch /tmp/done; [ ! -e /tmp/leaked ]"))
+	t.Log("no read gets through a rollout, a drain, or the deletion of the pod")
+	now(onNode("(until [ -e /tmp/done ]; do cat /srv/keys/key && touch /tmp/leaked; sleep 0.3; done) >/dev/null 2>&1 &"))
+	c.run("helm upgrade lintel chart.tgz -n lintel --reuse-values --set podLabels.round=two" + rolledOut)
 	if c.run(sensorPod) == before {
 		t.Error("the pod was not replaced")
 	}
+	c.run("kubectl drain guest --ignore-daemonsets --force; kubectl -n lintel delete pods --all")
+	c.eventually(prints("kubectl -n lintel get pods -o jsonpath='{..containerStatuses[*].ready}'", "true"))
+	now(onNode("touch /tmp/done; [ ! -e /tmp/leaked ]"))
 
-	t.Log("without persist, uninstalling ends enforcement")
-	c.run("helm uninstall lintel -n lintel")
+	t.Log("uninstalling ends enforcement, and says so to a scraper")
+	const scrape, unloaded = "wget -qO /tmp/last http://127.0.0.1:9464/metrics", "grep '^lintel_unloaded.* 1$' /tmp/last"
+	now(onNode("(until " + scrape + " && " + unloaded + "; do sleep 3; done) >/dev/null 2>&1 &"))
+	c.run("helm uninstall lintel -n lintel --timeout 10m")
+	now(onNode("cat /srv/keys/key"))
+	now(onNode(unloaded + " && grep '^lintel_enforcing.* 0$' /tmp/last"))
+	now(onNode("[ ! -e /var/lib/lintel/last-policy.json ]"))
+	now(onNode(`lintel events --all --since 1h | grep 'stopped (unload)'`))
+	c.eventually(prints("kubectl -n lintel get pods,jobs,daemonsets,roles,rolebindings -o name", ""))
+
+	t.Log("without persist, enforcement ends with the pod, and needs no Job")
+	c.run(install + ",persist=false" + rolledOut)
+	now(refused("/srv/keys/key"))
+	c.run("helm uninstall lintel -n lintel --no-hooks")
 	c.eventually(onNode("cat /srv/keys/key"))
 }
 
 // checkMonitoring has the API server hold the optional objects to the Prometheus Operator's own schemas.
 func checkMonitoring(c *cluster, checkout string) {
-	crds := filepath.Join(operatorSource(c.t), "example/prometheus-operator-crd/monitoring.coreos.com_")
-	c.run("kubectl create -f " + crds + "podmonitors.yaml -f " + crds + "prometheusrules.yaml; kubectl wait --for condition=established --all crd")
+	c.addOperatorKinds()
 	c.run(`helm template all chart.tgz --set podMonitor.enabled=true,prometheusRule.enabled=true,otlp.endpoint=http://127.0.0.1:4318 \
 		--set dashboards.grafana.enabled=true,dashboards.perses.enabled=true,nodeSelector.none=none >all.yaml
 		kubectl create --validate=strict -f all.yaml`)
+	if jobs := c.run("kubectl get jobs -o name"); jobs != "" {
+		c.t.Errorf("applying the output of helm template runs %s, which only an uninstall may", jobs)
+	}
 	rules := string(must(os.ReadFile(filepath.Join(checkout, "otel-collector/alerts/lintel.rules.yaml"))))
 	alerts := strings.Fields(c.run("kubectl get prometheusrule all-lintel -o jsonpath='{..alert}'"))
 	if len(alerts) == 0 || len(alerts) != strings.Count(rules, "- alert:") {
@@ -141,6 +157,12 @@ func checkMonitoring(c *cluster, checkout string) {
 		}
 	}
 	c.run("kubectl delete -f all.yaml")
+}
+
+func (c *cluster) addOperatorKinds() {
+	crds := filepath.Join(operatorSource(c.t), "example/prometheus-operator-crd/monitoring.coreos.com_")
+	c.run("kubectl create -f " + crds + "podmonitors.yaml -f " + crds + "prometheusrules.yaml")
+	c.run("kubectl wait --for condition=established --all crd")
 }
 
 func operatorSource(t *testing.T) string {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -76,15 +77,20 @@ func startControlPlane(t *testing.T) *cluster {
 	c.serve(fmt.Sprintf("etcd --listen-client-urls %s --advertise-client-urls %[1]s --listen-peer-urls %s --initial-advertise-peer-urls %[2]s --initial-cluster default=%[2]s", etcd, peers))
 	c.serve(fmt.Sprintf(`kube-apiserver --etcd-servers %s --secure-port %d --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
 		--endpoint-reconciler-type none --cert-dir . --token-auth-file tokens --service-cluster-ip-range 10.0.0.0/24 \
+		--authorization-mode RBAC \
 		--service-account-issuer test --service-account-key-file accounts.key --service-account-signing-key-file accounts.key`, etcd, c.port))
 	c.eventually(func() error { return toolcache.Run(c.command("kubectl get --raw /readyz")) })
 	const common = " --kubeconfig kubeconfig --secure-port 0 --leader-elect=false"
-	c.serve("kube-controller-manager --controllers daemonset,resourcequota,serviceaccount,garbagecollector" + common)
+	const controllers = "daemonset,job,resourcequota,serviceaccount,garbagecollector,root-ca-cert-publisher"
+	c.serve("kube-controller-manager --root-ca-file apiserver.crt --controllers " + controllers + common)
 	c.serve("kube-scheduler" + common)
+	chart := filepath.Join(must(toolcache.Checkout()), "deploy/helm/lintel")
+	c.run("helm package " + chart + "; mv lintel-*.tgz chart.tgz; helm lint --strict chart.tgz")
 	return c
 }
 
 // startNode gives the guest an address on an interface that leads nowhere, because the kubelet wants one.
+// With no kube-proxy, socat leads the address of the API's Service to the API server.
 func (c *cluster) startNode() *guest.Guest {
 	options := must(node.Options())
 	c.write("kubelet.yaml", kubeletConfig)
@@ -92,7 +98,7 @@ func (c *cluster) startNode() *guest.Guest {
 		options.Files["/etc/kubernetes/"+name] = filepath.Join(c.dir, name)
 	}
 	options.Files["/usr/bin/kubelet"] = filepath.Join(c.tools, "kubelet")
-	options.Packages, options.HostPorts = append(options.Packages, "mount"), []int{c.port}
+	options.Packages, options.HostPorts = append(options.Packages, "mount", "socat"), []int{c.port}
 	g := must(guest.Start(c.t.Context(), options))
 	c.t.Cleanup(func() {
 		if c.t.Failed() {
@@ -103,6 +109,8 @@ func (c *cluster) startNode() *guest.Guest {
 	})
 	must(g.Shell(c.t.Context(), node.StartContainerd+`
 		ip link add node0 type dummy; ip address add 192.0.2.1/32 dev node0; ip link set node0 up
+		ip address add 10.0.0.1/32 dev node0
+		socat TCP-LISTEN:443,bind=10.0.0.1,fork TCP:127.0.0.1:`+strconv.Itoa(c.port)+` >/dev/null 2>&1 &
 		cd /etc/kubernetes
 		kubelet --kubeconfig kubeconfig --config kubelet.yaml --node-ip 192.0.2.1 >/var/log/kubelet.log 2>&1 &`))
 	return g

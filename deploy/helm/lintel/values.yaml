@@ -1,3 +1,6 @@
+# The values that are commented out show their defaults. Once one is in use, an upgrade that leaves it out fails,
+# where Helm would reset it in silence. A default here would hide that it was left out.
+
 image:
   repository: ghcr.io/lintel/lintel
   # The chart's appVersion when empty.
@@ -6,28 +9,28 @@ image:
 imagePullSecrets: []
 
 # The policy's text: --set-file policy=policy.yaml. A change reaches running sensors with no restart.
-policy: |
-  version: 1
-  rules: {}
+# policy: "{version: 1, rules: {}}"
 # A ConfigMap of your own to use instead. All its *.yaml keys are merged.
-existingPolicyConfigMap: ""
+# existingPolicyConfigMap: ""
 
 # Report violations, but refuse nothing.
-audit: false
-# Keep enforcing while a pod restarts. Set it to false before "helm uninstall", or the nodes enforce until they reboot.
+# audit: false
+# Keep enforcing while a pod restarts.
 persist: true
+# How long "helm uninstall" leaves for a scrape to see that the removal is planned, so that nobody is paged.
+uninstallWait: 75s
 
-otlp:
+otlp: {}
   # Such as http://$(K8S_NODE_IP):4318 for a Collector on each node, IPv4 or IPv6. When empty, records go to the pod's log.
-  endpoint: ""
+  # endpoint: ""
   # grpc or http/protobuf.
-  protocol: http/protobuf
+  # protocol: http/protobuf
 
 # More LINTEL_* and OTEL_* variables, as in a pod's spec.
-env: []
-envFrom: []
-extraVolumes: []
-extraVolumeMounts: []
+# env: []
+# envFrom: []
+# extraVolumes: []
+# extraVolumeMounts: []
 
 # For /metrics and the probes.
 port: 9464
@@ -61,7 +64,7 @@ maxUnavailable: 10%
 
 # These two need the Prometheus Operator.
 podMonitor:
-  enabled: false
+  # enabled: false
   interval: 30s
   labels: {}
 # Where the links in alerts lead: Grafana, and VictoriaLogs.
@@ -69,7 +72,7 @@ links:
   grafana: http://127.0.0.1:3000
   records: http://127.0.0.1:9428
 prometheusRule:
-  enabled: false
+  # enabled: false
   labels: {}
 # ConfigMaps for the dashboard sidecars of Grafana and Perses.
 dashboards:

@@ -2,6 +2,10 @@
 {{ ternary .Release.Name (printf "%s-lintel" .Release.Name) (contains "lintel" .Release.Name) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "lintel.image" -}}
+{{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
 {{- define "lintel.selector" -}}
 app.kubernetes.io/name: lintel
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -1,6 +1,8 @@
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "lintel.metadata" (list . "" dict) | nindent 2 }}
+  annotations:
+    lintel/values-in-use: {{ include "lintel.guardValues" . | quote }}
 spec:
   selector:
     matchLabels: {{- include "lintel.selector" . | nindent 6 }}
@@ -28,21 +30,23 @@ spec:
       affinity: {{ toJson .Values.affinity }}
       containers:
         - name: lintel
-          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "lintel.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # An uninstall changes these. They are spelt out so that a rollback after one that failed puts them back.
+          args: [run]
           env:
             - {name: K8S_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: K8S_NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: LINTEL_POLICY, value: /etc/lintel/policy.d}
             - {name: LINTEL_LISTEN, value: ":{{ .Values.port }}"}
             - {name: LINTEL_PERSIST, value: {{ .Values.persist | quote }}}
-            - {name: LINTEL_AUDIT, value: {{ .Values.audit | quote }}}
+            - {name: LINTEL_AUDIT, value: {{ .Values.audit | default false | quote }}}
             {{- if .Values.otlp.endpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.otlp.endpoint | quote }}}
-            - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ .Values.otlp.protocol | quote }}}
+            - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ .Values.otlp.protocol | default "http/protobuf" | quote }}}
             {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
-          envFrom: {{ toJson .Values.envFrom }}
+          envFrom: {{ .Values.envFrom | default list | toJson }}
           ports:
             - {name: http, containerPort: {{ .Values.port }}}
           startupProbe:
