@@ -12,13 +12,14 @@ GUEST_TESTS := ./internal/testutil/guest/... ./test/...
 # These start first, so that the two cores finish together.
 LONGEST_GUEST_TESTS := ./test/kernel ./test/debian ./test/everykernel ./test/lifecycle ./test/containers
 QUICK_KERNEL_TESTS := ^(TestEveryOperationNeedsItsRight|TestModel|TestAStartAReloadAndAKill)$$
+PAGING_TESTS := ^TestAPageLeadsToItsRecordOnEveryPath$$
 GO_TEST = $(CURDIR)/scripts/go-test.sh $(GOTESTSUM)
 # Makes each of a tier's parts, even if one fails, and says how long that took.
 tier = start=$$(date +%s); $(MAKE) --no-print-directory --keep-going $(1); status=$$?; \
 	echo "make $@ took $$(($$(date +%s) - start)) s"; exit $$status
 
-.PHONY: build setup demo dashboard test test-unit test-guest test-full test-full-guests test-full-races test-arm64 test-cluster soak
-.PHONY: bench bench-telemetry lint generate check-generated dist
+.PHONY: build setup demo dashboard bench bench-telemetry lint generate check-generated dist soak test-arm64 test-cluster
+.PHONY: test test-guest test-unit test-unit-build test-unit-most test-unit-rest test-full test-full-guests test-full-races
 
 build:
 	go build -trimpath -o build/lintel ./cmd/lintel
@@ -36,11 +37,21 @@ dashboard:
 
 test: $(GOTESTSUM)
 	@scripts/setup.sh test
-	@+$(call tier,--jobs 2 test-guest test-unit)
+	@+$(call tier,--jobs 3 test-guest test-unit)
 
-test-unit: $(GOTESTSUM)
+# Telemetry's tests mostly wait for servers, and take turns because they set variables. So they start first, in two processes.
+test-unit: test-unit-most test-unit-rest
+
+# Without this, both would compile the same packages.
+test-unit-build: $(GOTESTSUM)
 	@scripts/setup.sh test
-	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
+	CGO_ENABLED=1 go test -race -c -o /dev/null ./telemetry
+
+test-unit-most: test-unit-build
+	CGO_ENABLED=1 $(GO_TEST) -race -skip '$(PAGING_TESTS)' ./telemetry $$(go list ./... | grep -vxF "$$(go list $(GUEST_TESTS))")
+
+test-unit-rest: test-unit-build
+	CGO_ENABLED=1 $(GO_TEST) -race -run '$(PAGING_TESTS)' ./telemetry
 	cd $(RECEIVER) && CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 test-guest: $(GOTESTSUM)
