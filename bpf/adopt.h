@@ -6,7 +6,6 @@
 #pragma once
 
 #include "identity.h"
-#include "join.h"
 
 __noinline u64 stamp_of(u64 task)
 {
@@ -68,6 +67,26 @@ __noinline int disown(u64 task, const struct process *added)
 	return 0;
 }
 
+// The kernel side did not see the script being opened, so this goes by the path among the arguments.
+__noinline bool turn_to_script(struct launch *launch, const struct adoption *known)
+{
+	struct node *node;
+
+	if (!launch || !(launch->places & PLACE_EXACT) ||
+	    !(node = node_at(launch->generation, node_of(launch->places))) || !node->suspects)
+		return false;
+	if (!known || !known->script) {
+		launch->needs_text = true;
+		return false;
+	}
+	launch->is_shell = is_shell_name(known->name, known->args);
+	launch->name = known->script;
+	launch->args = known->script_args;
+	launch->env = known->script_args_end;
+	launch->by_script = true;
+	return true;
+}
+
 __noinline u32 adopt(u64 task, u64 stamp, u64 generation, u64 places)
 {
 	struct launch launch = {.task = task, .occasion = AT_ADOPTION, .process.flags = PROCESS_ON_TRUST};
@@ -89,11 +108,15 @@ __noinline u32 adopt(u64 task, u64 stamp, u64 generation, u64 places)
 	identify(&launch);
 	copy_from_parent(&launch);
 	follow_successors(&launch);
+	if (turn_to_script(&launch, known))
+		consider_suspects(&launch);
 	changed |= join_all(task, &launch.process);
 	if (changed && stamp_of(task) != stamp) {
 		disown(task, &launch.process);
 		if (known)
 			disown(task, &known->inherited);
+	} else if (!is_confined_as_wanted(&launch) && stamp_of(task) == stamp) {
+		return SURVEY_UNCONFINABLE;
 	}
 	return changed ? SURVEY_CHANGED : launch.needs_text ? SURVEY_NEEDS_TEXT : SURVEY_SETTLED;
 }

@@ -8,10 +8,10 @@
 
 #include "name.h"
 
-// Grafts can come to form a ring, when their mounts are moved.
-#define MAX_GRAFTS_CROSSED 16
 // Added to a mount point that was reached from a dentry with no known path.
 #define FROM_NOWHERE 1
+// Grafts can come to form a ring, when their mounts are moved. A climb then crosses more than there are.
+#define CROSSED_A_RING ((u32) - 1)
 
 struct climb {
 	u64 generation;
@@ -49,8 +49,12 @@ static __always_inline long climb_one(struct climb *climb)
 	// Another CPU is renaming it, and cannot be preempted until it is done.
 	if (unlikely(sequence & 1))
 		return ROUND_NEXT;
-	if (READ_ONCE(state.grafts) && climb->crossed < MAX_GRAFTS_CROSSED)
+	if (READ_ONCE(state.grafts))
 		point = graft_point(dentry, parent, climb->generation);
+	if (point && climb->crossed >= READ_ONCE(state.grafts)) {
+		climb->crossed = CROSSED_A_RING + unknown_zero();
+		return ROUND_LAST;
+	}
 	if (point) {
 		climb->crossed += 1 + unknown_zero();
 		climb->at = point & ~(u64)FROM_NOWHERE;
@@ -93,6 +97,8 @@ static long descend_one(u32 round, struct descent *descent)
 
 	if (climb_one(climb) == ROUND_NEXT)
 		return ROUND_NEXT;
+	if (climb->crossed == CROSSED_A_RING)
+		return ROUND_LAST;
 	if (!descent->place) {
 		descent->place = root_place(climb->at, climb->generation) | PLACE_VALID;
 		descent->hash = climb->hash;
@@ -121,7 +127,7 @@ __noinline u64 descend(u64 dentry, u64 generation)
 	descent.place = unknown_zero();
 	start_climb(&descent, unknown_zero());
 	if (bpf_loop(MAX_ROUNDS, descend_one, &descent, 0) == MAX_ROUNDS || !descent.place ||
-	    descent.climb.hash != descent.hash)
+	    descent.climb.hash != descent.hash || descent.climb.crossed == CROSSED_A_RING)
 		return PLACE_TORN;
 	if (descent.climb.crossed)
 		stamp = PLACE_UNCACHEABLE;

@@ -121,6 +121,47 @@ __noinline int note_own_executable(void)
 	return 0;
 }
 
+struct cgroup_search {
+	u64 generation;
+	u64 rule;
+	u64 cgroup;
+};
+
+static long check_rule_cgroup(u32 round, struct cgroup_search *search)
+{
+	u64 id = PEEK(kernfs_node, PEEK(cgroup, search->cgroup, kn), id);
+
+	if (piece_value(LINK_RULE_CGROUPS, search->rule ^ id, search->generation))
+		return ROUND_LAST;
+	search->cgroup = cgroup_parent(search->cgroup);
+	return search->cgroup ? ROUND_NEXT : ROUND_LAST;
+}
+
+// A container's rule refuses everyone, but kills or isolates only that container's processes. It leaves the
+// host the files that the engine keeps for the container.
+__noinline u64 spare_outsider(u64 packed, u64 generation)
+{
+	union verdict verdict = {packed};
+	struct node *node = node_at(generation, verdict.subject);
+	struct cgroup_search search = {.generation = generation};
+	bool punishes = verdict.action == ACTION_KILL || verdict.action == ACTION_ISOLATE;
+	u64 task = bpf_get_current_task();
+
+	if (verdict.outcome < OUTCOME_AUDITED || !node || !(node->flags & NODE_OF_CONTAINER) ||
+	    !(punishes || node->flags & NODE_OF_ENGINE))
+		return packed;
+	search.rule = node->rule;
+	search.cgroup = cgroup_of(task);
+	bpf_loop(MAX_ROUNDS, check_rule_cgroup, &search, 0);
+	if (search.cgroup)
+		return packed;
+	if (node->flags & NODE_OF_ENGINE && !pid_level_of(task))
+		return 0;
+	if (punishes)
+		verdict.action = ACTION_DENY;
+	return verdict.packed;
+}
+
 // Returns what is left of a verdict that is no violation after all, or the verdict itself.
 __noinline u64 excuse(u64 packed, u64 dentry)
 {
@@ -141,7 +182,7 @@ __noinline u64 excuse(u64 packed, u64 dentry)
 // The last three arguments are a struct target.
 __noinline bool act(u64 packed, u64 generation, u64 object, u64 context, u64 detail)
 {
-	union verdict verdict = {packed = excuse(packed, object)};
+	union verdict verdict = {packed = excuse(spare_outsider(packed, generation), object)};
 	struct writer writer = {.target = {object, context, detail}};
 	bool refused = verdict.outcome == OUTCOME_REFUSED, violation = verdict.outcome >= OUTCOME_AUDITED;
 	u64 subject = verdict.subject, attempt;

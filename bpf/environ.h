@@ -13,7 +13,7 @@ struct string_scan {
 
 static long pass_string(u32 round, struct string_scan *scan)
 {
-	char piece[96];
+	char piece[64];
 	long read = bpf_probe_read_user_str(piece, sizeof(piece), (void *)scan->at);
 
 	if (read < 0) {
@@ -38,6 +38,16 @@ __noinline u64 skip_strings(u64 at, u64 count)
 	if (count)
 		bpf_loop(MAX_ROUNDS, pass_string, &scan, 0);
 	return scan.at;
+}
+
+// Whether the string at name, whose NUL comes just before next, ends in "sh".
+__noinline bool is_shell_name(u64 name, u64 next)
+{
+	u16 end = 0;
+
+	if (next - name >= sizeof("sh"))
+		bpf_probe_read_user(&end, sizeof(end), (void *)next - sizeof("sh"));
+	return end == ('s' | 'h' << 8);
 }
 
 struct variable_scan {

@@ -33,17 +33,17 @@ __noinline u32 find_hazard(u64 task)
 }
 
 // binfmt_misc can swap a program's loader from Linux 7.3.
-static __always_inline bool forget_swapped_loader(u64 binary)
+static __always_inline bool forget_swapped_loader(u64 task)
 {
 	return bpf_core_field_exists(struct linux_binprm, loader) &&
-	       !bpf_map_delete_elem(&swapped_loaders, &binary);
+	       !bpf_map_delete_elem(&swapped_loaders, &task);
 }
 
 // Returns why the exec that the current task is committing cannot be trusted, or REASON_NONE.
 __noinline u32 find_exec_hazard(u64 binary)
 {
 	// With binfmt_misc's flag T, a process shows one file as its executable and runs another.
-	if (forget_swapped_loader(binary) ||
+	if (forget_swapped_loader(bpf_get_current_task()) ||
 	    PEEK(linux_binprm, binary, file) != executable_of(bpf_get_current_task()))
 		return REASON_OTHER_CODE;
 	return PEEK(linux_binprm, binary, unsafe) & LSM_UNSAFE_SHARE ? REASON_SHARED_DIRECTORIES

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "enforce.h"
+#include "owner.h"
 #include "pass.h"
 
 // Arguments are taken by position, since their types and number differ between kernels.

@@ -2,20 +2,26 @@
 // What may be run, and what may be mapped as executable. Opening a file for exec is in hooks_open.h.
 #pragma once
 
+#include "fileless.h"
 #include "hook.h"
-#include "locate.h"
+#include "identity.h"
 
-static __always_inline bool has_no_name(u64 file)
+// A runtime joins a container after its own exec, so it has yet to be told whose confinements it is under.
+static __always_inline bool is_unjudged_entry(u64 task, u64 generation)
 {
-	return !PEEK(inode, PEEK(file, file, f_inode), i_nlink);
+	return policy_flags(generation) & POLICY_USES_CGROUPS && is_entering_container(task);
 }
 
 __noinline bool decide_exec(u64 file, u32 place, u64 generation)
 {
 	struct node *node = node_at(generation, node_of(place));
-	u64 verdict = judge_confinements(node && !(place & PLACE_UNDECIDED) ? node->runnable_by : SET_NOBODY,
-					 CONFINED_RUNS, OP_RUN, generation);
+	struct process *process = process_of(bpf_get_current_task());
+	u64 verdict = 0;
 
+	if (!process || !(process->flags & PROCESS_STARTS_UNIT))
+		verdict = judge_confinements(node && !(place & PLACE_UNDECIDED) ? node->runnable_by
+										: SET_NOBODY,
+					     CONFINED_RUNS, OP_RUN, generation);
 	if (!verdict && is_logged(POLICY_LOGS_EXECS, PROGRAM_LOGS_EXECS, generation))
 		verdict = access_verdict(OP_RUN);
 	return act_on_file(verdict, generation, file, 0);
@@ -26,12 +32,22 @@ SEC("lsm/bprm_creds_for_exec")
 int exec_confined(u64 *context)
 {
 	u64 generation = active_generation(), file = PEEK(linux_binprm, ARGUMENT(0), file);
+	u64 task = bpf_get_current_task();
 
-	return errno_if(generation &&
-				decide_exec(file,
-					    locate(PEEK(file, file, f_path.dentry), generation, PLACE_BRANCH),
-					    generation),
+	if (!generation)
+		return 0;
+	if (is_unjudged_entry(task, generation) && !join_by_surroundings(uid_of(task)))
+		return errno_if(true, EAGAIN);
+	return errno_if(decide_exec(file, locate(PEEK(file, file, f_path.dentry), generation, PLACE_BRANCH),
+				    generation),
 			EACCES);
+}
+
+SEC("lsm/inode_rename")
+int file_replaced(u64 *context)
+{
+	note_replacement(ARGUMENT(3));
+	return 0;
 }
 
 // This sees every interpreter too.
@@ -40,7 +56,7 @@ int exec_fileless(u64 *context)
 {
 	u64 generation = active_generation(), file = PEEK(linux_binprm, ARGUMENT(0), file);
 
-	return errno_if(generation && has_no_name(file) &&
+	return errno_if(generation && is_fileless(file) &&
 				act_on_file(judge(NODE_HARDEN_FILELESS_EXEC, OP_RUN, generation), generation,
 					    file, 0),
 			EACCES);
@@ -58,11 +74,15 @@ __noinline bool is_own_program(u64 file)
 __noinline bool guard_mapped_file(u64 file)
 {
 	u64 generation = active_generation(), dentry = PEEK(file, file, f_path.dentry);
+	u32 place, request;
 
-	return generation && file && !is_own_program(file) &&
-	       act_on_dentry(judge_place(locate(dentry, generation, PLACE_RULED_CHILD),
-					 OP_RUN | ownership_of(dentry), generation),
-			     generation, dentry, 0);
+	if (!generation || !file || is_own_program(file))
+		return false;
+	place = locate(dentry, generation, PLACE_RULED_CHILD);
+	if (!(place & PLACE_COVERED))
+		return false;
+	request = OP_RUN | ownership_of(dentry, PEEK(file, file, f_path.mnt), place, generation);
+	return act_on_dentry(judge_place(place, request, generation), generation, dentry, 0);
 }
 
 SEC("lsm/mmap_file")
@@ -86,7 +106,7 @@ __noinline bool guard_anonymous(u64 file, bool changeable)
 
 	if (!generation || in_exec(bpf_get_current_task()))
 		return false;
-	if (file && !changeable && !has_no_name(file) && file_type(PEEK(file, file, f_inode)) != S_IFCHR)
+	if (file && !changeable && !is_fileless(file) && file_type(PEEK(file, file, f_inode)) != S_IFCHR)
 		return false;
 	return act_on_file(judge(NODE_HARDEN_ANONYMOUS_EXEC, OP_MAP, generation), generation, file, 0);
 }

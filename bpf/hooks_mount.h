@@ -6,8 +6,6 @@
 #include "hook.h"
 #include "locate.h"
 
-#define MAX_MOUNTS_COMPARED 256
-
 struct peer_search {
 	u64 first;
 	u64 at;
@@ -31,39 +29,42 @@ __noinline bool reaches_host(u64 mount)
 				     mount_namespace_of(PEEK(pid_namespace, pids, child_reaper))};
 
 	// The kernel has yet to check that the task may mount there.
-	if (PEEK(user_namespace, user_namespace_of(task), level))
+	if (PEEK(user_namespace, user_namespace_of(task), level) || !has_capability(task, CAP_SYS_ADMIN))
 		return false;
-	bpf_loop(MAX_MOUNTS_COMPARED, check_peer, &search, 0);
-	return PEEK(mount, search.at, mnt_ns) == search.host;
+	return bpf_loop(MAX_MOUNTS_SEARCHED, check_peer, &search, 0) == MAX_MOUNTS_SEARCHED ||
+	       PEEK(mount, search.at, mnt_ns) == search.host;
 }
 
-// Before Linux 6.18, a filesystem's mounts are in a list_head.
-__noinline u64 next_mount(u64 filesystem, u64 mount)
-{
-	u64 head, next;
+struct home_search {
+	u64 filesystem;
+	u64 own;
+	u64 at;
+	u64 root;
+};
 
-	if (bpf_core_field_exists(struct mount, mnt_next_for_sb))
-		return mount ? PEEK(mount, mount, mnt_next_for_sb) : PEEK(super_block, filesystem, s_mounts);
-	head = filesystem + bpf_core_field_offset(struct super_block___listed, s_mounts);
-	next = mount ? PEEK(mount, mount, mnt_instance.next) : PEEK(list_head, head, next);
-	return next == head ? 0 : next - bpf_core_field_offset(struct mount, mnt_instance);
+static long check_home(u32 round, struct home_search *search)
+{
+	u64 mount = search->at = next_mount(search->filesystem, search->at);
+
+	if (!mount)
+		return ROUND_LAST;
+	if (mount != search->own && PEEK(mount, mount, mnt_ns)) {
+		search->root = 0;
+		return ROUND_LAST;
+	}
+	if (mount == search->own || !search->own)
+		search->root = PEEK(mount, mount, mnt.mnt_root);
+	return ROUND_NEXT;
 }
 
 // Returns the root of the newest mount, or 0 if any but own is in a namespace: a rule must not spread to a
 // filesystem that has a home elsewhere.
 __noinline u64 root_if_homeless(u64 filesystem, u64 own)
 {
-	u64 mount = 0, root = PEEK(super_block, filesystem, s_root);
+	struct home_search search = {filesystem, own, unknown_zero(), PEEK(super_block, filesystem, s_root)};
 
-	for (int i = 0; i < 4; i++) {
-		if (!(mount = next_mount(filesystem, mount)))
-			return root;
-		if (mount != own && PEEK(mount, mount, mnt_ns))
-			return 0;
-		if (mount == own || !own)
-			root = PEEK(mount, mount, mnt.mnt_root);
-	}
-	return 0;
+	bpf_loop(MAX_MOUNTS_SEARCHED, check_home, &search, 0);
+	return search.root;
 }
 
 __noinline bool is_in_tree(u64 dentry)
@@ -85,51 +86,69 @@ static __always_inline void remove_graft(u32 device)
 		__sync_fetch_and_add(&state.grafts, -1);
 }
 
-__noinline int add_graft(u64 root, u64 point)
+// Returns whether a mount that cannot be covered must fail.
+__noinline bool lacks_room(void)
+{
+	COUNT(failures[FAILED_MOUNT_TABLE_FULL]);
+	return policy_flags(active_generation()) & POLICY_REFUSES;
+}
+
+// Returns whether the mount must fail.
+__noinline bool add_graft(u64 root, u64 point)
 {
 	u64 filesystem = PEEK(dentry, root, d_sb), magic = PEEK(super_block, filesystem, s_magic);
 	struct graft graft = {root, point, PEEK(dentry, point, d_inode)};
 	u32 device = PEEK(super_block, filesystem, s_dev);
 
-	// No rule holds on the first three. Any user can mount FUSE, and must leave room for the rest.
-	if (!root || magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == NFS_SUPER_MAGIC ||
-	    (magic == FUSE_SUPER_MAGIC && READ_ONCE(state.grafts) >= MAX_FILESYSTEMS / 2))
-		return 0;
+	// No rule holds on these.
+	if (!root || magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == NFS_SUPER_MAGIC)
+		return false;
+	// Any user can mount FUSE, and must leave room for the rest.
+	if (magic == FUSE_SUPER_MAGIC && READ_ONCE(state.grafts) >= MAX_FILESYSTEMS / 2)
+		return lacks_room();
 	graft.change = __sync_fetch_and_add(&state.mount_changes, 1) + 1;
 	if (!bpf_map_update_elem(&grafts, &device, &graft, BPF_NOEXIST))
 		__sync_fetch_and_add(&state.grafts, 1);
 	else if (bpf_map_update_elem(&grafts, &device, &graft, BPF_EXIST))
-		COUNT(failures[FAILED_MOUNT_TABLE_FULL]);
+		return lacks_room();
 	// Its directories may have been opened, and cached, while it was detached.
 	__sync_fetch_and_add(&state.epochs[epoch_slot(device)].count, 2);
-	return 0;
+	return false;
 }
 
 // mount(2) shows its mount point to one hook, and its filesystem to the next.
 SEC("lsm/sb_mount")
 int mount_asked(u64 *context)
 {
-	u64 thread = bpf_get_current_pid_tgid(), point = PEEK(path, ARGUMENT(1), dentry), flags = context[3];
+	u64 task = bpf_get_current_task(), point = PEEK(path, ARGUMENT(1), dentry), flags = context[3];
 
+	bpf_map_delete_elem(&mount_points, &task);
 	if ((flags & MS_MGC_MSK) == MS_MGC_VAL)
 		flags &= ~MS_MGC_MSK;
-	if (!(flags & MS_NOT_NEW) && reaches_host(mount_of(PEEK(path, ARGUMENT(1), mnt))) &&
-	    is_in_tree(point))
-		bpf_map_update_elem(&mount_points, &thread, &point, BPF_ANY);
-	else
-		bpf_map_delete_elem(&mount_points, &thread);
-	return 0;
+	if (flags & MS_NOT_NEW || !reaches_host(mount_of(PEEK(path, ARGUMENT(1), mnt))) || !is_in_tree(point))
+		return 0;
+	return errno_if(bpf_map_update_elem(&mount_points, &task, &point, BPF_ANY) && lacks_room(), ENOSPC);
 }
 
 SEC("lsm/sb_kern_mount")
 int filesystem_made(u64 *context)
 {
-	u64 thread = bpf_get_current_pid_tgid(), *point = bpf_map_lookup_elem(&mount_points, &thread);
+	u64 task = bpf_get_current_task(), *noted = bpf_map_lookup_elem(&mount_points, &task), point;
 
-	if (point) {
-		add_graft(root_if_homeless(ARGUMENT(0), 0), *point);
-		bpf_map_delete_elem(&mount_points, &thread);
-	}
+	if (!noted)
+		return 0;
+	point = *noted;
+	bpf_map_delete_elem(&mount_points, &task);
+	return errno_if(add_graft(root_if_homeless(ARGUMENT(0), 0), point), ENOSPC);
+}
+
+// A mount that fails between the two hooks leaves its mount point behind.
+SEC("lsm/task_free")
+int mounter_freed(u64 *context)
+{
+	u64 task = ARGUMENT(0);
+
+	bpf_map_delete_elem(&mount_points, &task);
 	return 0;
 }
 
@@ -142,9 +161,9 @@ int mount_moved(u64 *context)
 	if (!root || !reaches_host(mount_of(PEEK(path, ARGUMENT(1), mnt))))
 		return 0;
 	if (is_in_tree(point))
-		add_graft(root, point);
+		return errno_if(add_graft(root, point), ENOSPC);
 	// A mount that has never been attached can only have the graft of an attempt that failed.
-	else if (PEEK(mount, mount, mnt_parent) == mount)
+	if (PEEK(mount, mount, mnt_parent) == mount)
 		remove_graft(PEEK(super_block, filesystem, s_dev));
 	return 0;
 }

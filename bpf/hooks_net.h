@@ -141,6 +141,18 @@ static __always_inline bool is_inet(u32 family)
 	return family == AF_INET || family == AF_INET6;
 }
 
+#define FAMILY(name) (1ULL << AF_##name)
+#define LOCAL_FAMILIES (FAMILY(UNIX) | FAMILY(NETLINK) | FAMILY(ALG) | FAMILY(KEY))
+// These reach other machines, but never an IP address. Of a family that is in neither list, nothing is known.
+#define NON_IP_FAMILIES                                                                                      \
+	(FAMILY(PACKET) | FAMILY(XDP) | FAMILY(LLC) | FAMILY(CAN) | FAMILY(BLUETOOTH) | FAMILY(IEEE802154) | \
+	 FAMILY(NFC) | FAMILY(VSOCK) | FAMILY(QIPCRTR) | FAMILY(MCTP))
+
+static __always_inline bool is_among(u32 family, u64 families)
+{
+	return family < 64 && families >> family & 1;
+}
+
 __noinline bool is_connected_to_port_0(u64 sock)
 {
 	return PEEK(sock, sock, __sk_common.skc_state) == TCP_ESTABLISHED &&
@@ -172,18 +184,23 @@ static __always_inline bool is_steered(u64 sock, u64 message, u32 bound_address)
 		(PEEK(sock, sock, __sk_common.skc_bound_dev_if) || PEEK(inet_sock, sock, uc_index)));
 }
 
-// Any rule could cover the peer, and no confinement is known to allow it.
-__noinline bool guard_unknown_peer(u16 port)
+// Any rule could cover the peer, if its family can reach an IP address, and no confinement is known to allow
+// it.
+__noinline bool guard_unknown_peer(u32 family, u16 port)
 {
-	u64 generation = active_generation(), verdict;
+	u64 generation = active_generation(), verdict = 0;
 
 	if (!generation)
 		return false;
-	COUNT(failures[FAILED_UNKNOWN_PEER]);
-	verdict = graver(judge_place(NODE_ADDRESSES << PLACE_NODE_SHIFT | PLACE_COVERED | PLACE_UNDECIDED,
-				     OP_CONNECT, generation),
-			 judge_confinements(SET_NOBODY, CONFINED_CONNECTS, OP_CONNECT, generation));
-	return verdict && act(verdict, generation, 0, MAPPED_PREFIX, port);
+	if (!is_among(family, NON_IP_FAMILIES)) {
+		COUNT(failures[FAILED_UNKNOWN_PEER]);
+		verdict = judge_place(NODE_ADDRESSES << PLACE_NODE_SHIFT | PLACE_COVERED | PLACE_UNDECIDED,
+				      OP_CONNECT, generation);
+	}
+	verdict = graver(verdict, judge_confinements(SET_NOBODY, CONFINED_CONNECTS, OP_CONNECT, generation));
+	if (family != AF_INET)
+		verdict = because(verdict, REASON_OTHER_FAMILY);
+	return verdict && act(verdict, generation, 0, family == AF_INET ? MAPPED_PREFIX : 0, port);
 }
 
 // Reads an address as the socket's protocol will, so that all spellings of a peer come to one.
@@ -194,9 +211,10 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, u64 message)
 	u32 family = LOAD(sock, sock, __sk_common.skc_family), own, port;
 	union address_start start;
 
+	// SMC takes IP addresses, and dials them from within the kernel, where no hook sees it.
+	if (!is_inet(family) && family != AF_SMC)
+		return !is_among(family, LOCAL_FAMILIES | FAMILY(PACKET)) && guard_unknown_peer(family, 0);
 	// The protocol rejects an address that is too short.
-	if (!is_inet(family))
-		return false;
 	if (size < IPV4_ADDRESS_SIZE) {
 		if (size || !message)
 			return false;
@@ -225,8 +243,9 @@ __noinline bool guard_address(u64 socket, u64 name, u32 size, u64 message)
 	// The unspecified address means this host: the socket's own IPv4 address if it is bound to one.
 	if (unlikely(!high && (!low || low == MAPPED_PREFIX))) {
 		own = LOAD(sock, sock, __sk_common.skc_rcv_saddr);
-		if (low && is_steered(sock, message, own))
-			return guard_unknown_peer(port);
+		if (LOAD(sock, sock, __sk_common.skc_family) == AF_SMC ||
+		    (low && is_steered(sock, message, own)))
+			return guard_unknown_peer(AF_INET, port);
 		if (low)
 			low |= (u64)(own ?: LOOPBACK_IPV4) << 32;
 		else if (is_bound_to_ipv4(sock))
@@ -260,8 +279,9 @@ int socket_sends(u64 *context)
 	struct msghdr *message = (void *)context[1];
 	int size = message->msg_namelen;
 
-	// A stream ignores the address, unless this send is what connects it.
-	if (socket->type == SOCK_STREAM && (size <= 0 || !(message->msg_flags & MSG_FASTOPEN)))
+	// A stream ignores the address, unless this send is what connects it. Only TCP needs a flag for that.
+	if (socket->type == SOCK_STREAM &&
+	    (size <= 0 || (socket->state != SS_UNCONNECTED && !(message->msg_flags & MSG_FASTOPEN))))
 		return 0;
 	if (size <= 0 &&
 	    (socket->type != SOCK_DGRAM || LOAD(sock, address_of(socket->sk), __sk_common.skc_dport)))
@@ -271,13 +291,33 @@ int socket_sends(u64 *context)
 			EPERM);
 }
 
+#define MAX_SCTP_PEERS 8
+#define SOCKADDR_IN_SIZE 16
+#define SOCKADDR_IN6_SIZE 28
+
+// sctp_connectx connects by a socket option, to a list of addresses.
+SEC("lsm/sctp_bind_connect")
+int sctp_connects(u64 *context)
+{
+	u64 socket = PEEK(sock, ARGUMENT(0), sk_socket), name = ARGUMENT(2), end = name + (int)context[3];
+
+	if ((int)context[1] != SCTP_SOCKOPT_CONNECTX)
+		return 0;
+	for (int i = 0; i < MAX_SCTP_PEERS && name < end; i++) {
+		if (guard_address(socket, name, end - name, 0))
+			return errno_if(true, EPERM);
+		name += (u16)word_of(name) == AF_INET ? SOCKADDR_IN_SIZE : SOCKADDR_IN6_SIZE;
+	}
+	return errno_if(name < end && guard_unknown_peer(AF_INET, 0), EPERM);
+}
+
 __noinline bool guard_isolation(u64 socket)
 {
 	u32 family = LOAD(sock, LOAD(socket, socket, sk), __sk_common.skc_family);
 	u64 generation = active_generation(), verdict;
 	struct process *process;
 
-	if (!generation || (!is_inet(family) && family != AF_PACKET))
+	if (!generation || is_among(family, LOCAL_FAMILIES))
 		return false;
 	process = process_of(bpf_get_current_task());
 	if (!process || !(process->flags & PROCESS_ISOLATED))
@@ -291,6 +331,12 @@ SEC("lsm/socket_recvmsg")
 int isolate_socket(u64 *context)
 {
 	return errno_if(guard_isolation(ARGUMENT(0)), EPERM);
+}
+
+SEC("lsm/sctp_bind_connect")
+int isolate_sctp(u64 *context)
+{
+	return errno_if(guard_isolation(PEEK(sock, ARGUMENT(0), sk_socket)), EPERM);
 }
 
 // sendfile and splice pass by the socket hooks.

@@ -127,8 +127,11 @@ static __always_inline u64 judge_open(u64 file, u32 place, u64 generation)
 	// Creating the file took the right to write it, and to refuse now would leave the file behind.
 	if (LOAD(file, file, f_mode) & FMODE_CREATED)
 		return 0;
-	return judge_place(place, operation_of(LOAD(file, file, f_flags)) | ownership_of(real_dentry(file)),
-			   generation);
+	return judge_place(
+		place,
+		operation_of(LOAD(file, file, f_flags)) |
+			ownership_of(real_dentry(file), LOAD(file, file, f_path.mnt), place, generation),
+		generation);
 }
 
 // Returns whether the open is refused. start is when its decision began, if that is being timed.

@@ -4,7 +4,6 @@
 
 #include "hook.h"
 #include "identity.h"
-#include "join.h"
 
 __noinline bool member_needs_entry(u32 membership, u64 generation)
 {
@@ -61,6 +60,7 @@ int task_freed(u64 *context)
 	u64 task = ARGUMENT(0);
 	struct process *process = bpf_map_lookup_elem(&processes, &task);
 
+	forget_swapped_loader(task);
 	if (process) {
 		stop_awaiting_script(process);
 		remove_process(task);
@@ -74,8 +74,8 @@ int exec_starts(u64 *context)
 {
 	u64 task = bpf_get_current_task();
 
-	// An exec that failed may have had this address.
-	forget_swapped_loader(ARGUMENT(0));
+	// An exec that failed may have left one.
+	forget_swapped_loader(task);
 	return errno_if(task != leader_of(task) && !copy_process(task, task), EAGAIN);
 }
 
@@ -83,11 +83,13 @@ int exec_starts(u64 *context)
 SEC("fentry/bprm_open_interpreter")
 int loader_chosen(u64 *context)
 {
-	u64 binary = ARGUMENT(0);
+	u64 task = bpf_get_current_task();
 	u8 present = 1;
 
-	if (PEEK(linux_binprm, binary, loader))
-		bpf_map_update_elem(&swapped_loaders, &binary, &present, BPF_ANY);
+	// This hook cannot refuse, and with no note the process would get its grants.
+	if (PEEK(linux_binprm, ARGUMENT(0), loader) &&
+	    bpf_map_update_elem(&swapped_loaders, &task, &present, BPF_ANY))
+		bpf_send_signal(SIGKILL);
 	return 0;
 }
 
@@ -109,22 +111,24 @@ __noinline bool become(const struct process *next)
 {
 	u64 task = bpf_get_current_task();
 	struct process *process = process_of(task);
+	bool is_blank;
 
 	if (!next)
 		return false;
+	// A launcher is followed even if it is no program yet, since it may change its user.
+	is_blank = !next->memberships[0] && !(next->flags & PROCESS_LAUNCH_FLAGS);
 	if (process) {
 		stop_awaiting_script(process);
 		process->flags &= PROCESS_ISOLATED | ~PROCESS_FLAG_MASK;
-		if (!next->memberships[0] && !(process->flags & PROCESS_ISOLATED) &&
-		    task == leader_of(task)) {
+		if (is_blank && !(process->flags & PROCESS_ISOLATED) && task == leader_of(task)) {
 			remove_process(task);
 			return true;
 		}
-	} else if (!next->memberships[0] || !(process = track(task))) {
+	} else if (is_blank || !(process = track(task))) {
 		return !next->memberships[0];
 	}
 	__builtin_memcpy(process->memberships, next->memberships, sizeof(next->memberships));
-	process->flags |= next->flags & PROCESS_LAUNCHES;
+	process->flags |= next->flags & PROCESS_LAUNCH_FLAGS;
 	if (next->flags & PROCESS_AWAITS)
 		start_awaiting_script(process);
 	return true;
@@ -242,15 +246,7 @@ int exec_commits(u64 *context)
 SEC("lsm/task_fix_setuid")
 int user_changes(u64 *context)
 {
-	struct launch launch = {.task = bpf_get_current_task(), .occasion = AT_USER_CHANGE};
+	u32 uid = PEEK(cred, ARGUMENT(0), uid.val);
 
-	launch.uid = PEEK(cred, ARGUMENT(0), uid.val);
-	if (launch.uid == uid_of(launch.task))
-		return 0;
-	if ((launch.generation = READ_ONCE(state.staged)))
-		identify(&launch);
-	if ((launch.generation = active_generation()))
-		identify(&launch);
-	join_all(launch.task, &launch.process);
-	return errno_if(launch.confined && !process_of(launch.task), EAGAIN);
+	return errno_if(uid != uid_of(bpf_get_current_task()) && !join_by_surroundings(uid), EAGAIN);
 }

@@ -20,11 +20,11 @@ __noinline u64 judge_write(u64 dentry, u32 place, bool with_beneath, u64 generat
 	u64 verdict = 0;
 
 	if (place & PLACE_COVERED)
-		verdict = judge_place(
-			place,
-			OP_WRITE |
-				(with_beneath && !uid_of(bpf_get_current_task()) ? 0 : ownership_of(dentry)),
-			generation);
+		verdict = judge_place(place,
+				      OP_WRITE | (with_beneath && !uid_of(bpf_get_current_task())
+							  ? 0
+							  : ownership_of(dentry, 0, place, generation)),
+				      generation);
 	if (with_beneath && place & PLACE_BRANCH)
 		verdict = graver(verdict, because(judge_tree(node_of(place), OP_WRITE, generation),
 						  REASON_RULE_BENEATH));
@@ -53,18 +53,31 @@ static __always_inline bool is_plainly_free(u64 dentry, u64 generation)
 	return true;
 }
 
-__noinline bool guard_write(u64 dentry, bool with_beneath, u32 attributes)
+// An open with O_CREAT asks before it looks up a name that is not cached, and drops the error if the file is
+// there. ESTALE has it try once more if the file is not, and only then is that a creation.
+__noinline bool may_turn_out_to_exist(u64 dentry)
 {
-	u64 generation = active_generation();
+	u64 task = bpf_get_current_task(), lookup = PEEK(task_struct, task, nameidata);
+
+	return lookup && !(PEEK(nameidata, lookup, flags) & LOOKUP_REVAL) &&
+	       !PEEK(dentry, dentry, d_hash.pprev) && !acts_for_overlay(task);
+}
+
+// Returns 0, EACCES or ESTALE.
+__noinline u32 guard_write(u64 dentry, bool with_beneath, u32 attributes)
+{
+	u64 generation = active_generation(), verdict;
 	u32 place;
 
 	if (!generation || is_plainly_free(dentry, generation))
-		return false;
+		return 0;
 	place = locate(dentry, generation, PLACE_BRANCH);
 	if (!is_watched(place) || (place & PLACE_BRANCH && is_copying_up(place, NODE_MIRROR, generation)))
-		return false;
-	return act_on_dentry(judge_write(dentry, place, with_beneath, generation), generation, dentry,
-			     attributes);
+		return 0;
+	verdict = judge_write(dentry, place, with_beneath, generation);
+	if (verdict && hook_deed == DEED_CREATE && may_turn_out_to_exist(dentry))
+		return ESTALE;
+	return act_on_dentry(verdict, generation, dentry, attributes) ? EACCES : 0;
 }
 
 __noinline bool decide_both_ends(u64 from, u64 to, u64 places, bool moves, u64 generation)
@@ -115,9 +128,14 @@ int write_argument_0(u64 *context)
 SEC("lsm/inode_create")
 int write_argument_1(u64 *context)
 {
+	u32 error;
+
 	if (hook_deed == DEED_MKNOD && is_device(context[2]) && guard_new_device(ARGUMENT(1)))
 		return errno_if(true, EACCES);
-	return errno_if(guard_write(ARGUMENT(1), false, ATTRIBUTES(2)), EACCES);
+	error = guard_write(ARGUMENT(1), false, ATTRIBUTES(2));
+	if (error == ESTALE)
+		return errno_if(true, ESTALE);
+	return errno_if(error, EACCES);
 }
 
 SEC("lsm/inode_link")

@@ -2,8 +2,8 @@
 // Working out which programs a process is.
 #pragma once
 
+#include "join.h"
 #include "launch.h"
-#include "locate.h"
 
 __noinline int enrol(struct launch *launch, const struct program *program, u32 standing)
 {
@@ -49,10 +49,15 @@ static __always_inline u32 script_standing(const struct launch *launch, const st
 }
 
 // Enrols the process in a program whose executable it has, or that needs none, if all else matches.
-static __always_inline int consider(struct launch *launch, u32 slot, bool fresh_place)
+// item is the program's slot, and for a suspect its flags.
+static __always_inline int consider(struct launch *launch, u32 item, bool fresh_place)
 {
+	u32 slot = slot_of(item);
 	struct program *program;
 
+	if (!(item & SUSPECT_INTERPRETS) != !launch->by_script ||
+	    (item & SUSPECT_AS_SHELL && !launch->is_shell))
+		return 0;
 	if (!(program = table_lookup(&programs, launch->generation, &slot)))
 		return 0;
 	// Where the kernel saw the exec and knew the program, its judgement stands.
@@ -60,6 +65,8 @@ static __always_inline int consider(struct launch *launch, u32 slot, bool fresh_
 		return 0;
 	if (!matches(launch, program))
 		return 0;
+	if (launch->in_doubt)
+		return enrol(launch, program, MEMBER_IS);
 
 	// With no executable to trust there is nothing to borrow: whoever could steer it is that program too.
 	if (!(program->flags & PROGRAM_HAS_EXE))
@@ -75,6 +82,19 @@ static __always_inline int consider(struct launch *launch, u32 slot, bool fresh_
 		return enrol(launch, program, MEMBER_IS);
 	}
 	return enrol(launch, program, MEMBER_IS | MEMBER_HOLDS);
+}
+
+// systemd takes on a unit's user for a moment, even to start a command that is to run as root.
+__noinline bool was_only_visited(u32 membership, u64 generation)
+{
+	struct program *program = program_of(membership, generation);
+	u64 task = bpf_get_current_task();
+	struct process *before;
+
+	if (!program || !(membership & MEMBER_IS) || has_user(program, task))
+		return false;
+	before = process_of(task);
+	return before && (before->flags & PROCESS_LAUNCH_FLAGS) == PROCESS_LAUNCH_FLAGS;
 }
 
 // Enrols the process in what is left, after an exec, of a membership.
@@ -100,7 +120,7 @@ __noinline int inherit(struct launch *launch, u32 membership)
 	}
 	node = node_at(launch->generation, node_of(launch->places));
 	if (standing && (program->flags & PROGRAM_ALL_INHERIT ||
-			 (node && !(launch->places & PLACE_UNDECIDED) &&
+			 (node && !(launch->places & PLACE_IN_DOUBT) &&
 			  set_has(node->heir_of, slot_of(membership), launch->generation))))
 		standing |= MEMBER_HOLDS;
 	if ((standing || program->flags & PROGRAM_BINDS) && binds(program, membership, launch->task))
@@ -120,18 +140,32 @@ static long consider_next(u32 round, struct candidates *list)
 	return ROUND_NEXT;
 }
 
-// Enrols the process in those of a node's programs that it matches.
+// Enrols the process in those that it matches of a node's programs or, in doubt, of its suspects.
 __noinline int consider_all(struct launch *launch, u32 index)
 {
 	struct candidates candidates = {.launch = launch};
 	struct node *node;
+	u32 list;
 
-	if (!launch || !(node = node_at(launch->generation, index)) || !node->programs)
+	if (!launch || !(node = node_at(launch->generation, index)))
 		return 0;
-	candidates.first = node->programs + 1;
+	list = launch->in_doubt ? node->suspects : node->programs;
+	if (!list)
+		return 0;
+	candidates.first = list + 1;
 	candidates.fresh_place = index == NODE_POLICY || node->flags & NODE_FRESH;
-	bpf_loop(word_at(launch->generation, node->programs), consider_next, &candidates, 0);
+	bpf_loop(word_at(launch->generation, list), consider_next, &candidates, 0);
 	return 0;
+}
+
+// Doubt about which file it is withholds grants, and lifts no confinement.
+static __always_inline u32 locate_identity(u64 dentry, u64 generation)
+{
+	u32 place = locate(dentry, generation, PLACE_BRANCH);
+
+	if (place & PLACE_UNDECIDED)
+		return NODE_ANY_FILE << PLACE_NODE_SHIFT | PLACE_VALID | PLACE_EXACT | PLACE_IN_DOUBT;
+	return lends_identity(place, dentry, generation) ? place : place | PLACE_IN_DOUBT;
 }
 
 // Returns the place of the task's executable, and above it the set of programs whose cwd the task has.
@@ -143,16 +177,16 @@ __noinline u64 locate_task(u64 task, u64 generation)
 
 	if (!generation)
 		return 0;
-	place = locate(PEEK(file, executable_of(task), f_path.dentry), generation, PLACE_BRANCH);
-	if (!lends_identity(place, PEEK(file, executable_of(task), f_path.dentry), generation))
-		return PLACE_VALID;
+	place = locate_identity(PEEK(file, executable_of(task), f_path.dentry), generation);
 	if (!(place & PLACE_EXACT))
 		return place;
-	cwd = locate(PEEK(fs_struct, PEEK(task_struct, task, fs), pwd.dentry), generation, PLACE_BRANCH);
-	if (!lends_identity(cwd, PEEK(fs_struct, PEEK(task_struct, task, fs), pwd.dentry), generation))
-		return place;
+	cwd = locate_identity(PEEK(fs_struct, PEEK(task_struct, task, fs), pwd.dentry), generation);
 	node = node_at(generation, node_of(cwd));
-	return node && cwd & PLACE_EXACT ? (u64)node->cwd_of << 32 | place : place;
+	if (!node || !(cwd & PLACE_EXACT))
+		return place;
+	if (cwd & PLACE_IN_DOUBT || (!node->cwd_of && node->suspects))
+		return (u64)CWD_IN_DOUBT << 32 | place;
+	return (u64)node->cwd_of << 32 | place;
 }
 
 // Enrols the process in what is left of its memberships, or at adoption of its parent's.
@@ -160,13 +194,23 @@ __noinline int inherit_all(struct launch *launch)
 {
 	struct process *before;
 
-	if (!launch || launch->occasion == AT_USER_CHANGE)
+	if (!launch || launch->occasion == AT_MOVE)
 		return 0;
 	before = process_of(launch->occasion == AT_EXEC ? launch->task
 							: PEEK(task_struct, launch->task, real_parent));
 	for (int i = 0; before && i < MAX_MEMBERSHIPS && before->memberships[i]; i++)
-		inherit(launch, before->memberships[i]);
+		if (launch->occasion != AT_EXEC ||
+		    !was_only_visited(before->memberships[i], launch->generation))
+			inherit(launch, before->memberships[i]);
 	return 0;
+}
+
+static __always_inline void consider_suspects(struct launch *launch)
+{
+	launch->in_doubt = true;
+	if (launch->places & PLACE_EXACT)
+		consider_all(launch, node_of(launch->places));
+	launch->in_doubt = false;
 }
 
 // Enrols the process in all that the launch's generation has for it. Inlined, to save a stack frame.
@@ -175,7 +219,29 @@ static __always_inline void identify(struct launch *launch)
 	read_cgroups(launch);
 	inherit_all(launch);
 	consider_all(launch, NODE_POLICY);
-	if (launch->places & PLACE_EXACT)
+	if ((launch->places & (PLACE_EXACT | PLACE_IN_DOUBT)) == PLACE_EXACT)
 		consider_all(launch, node_of(launch->places));
+	consider_suspects(launch);
 	note_launcher(launch);
+}
+
+// Whether a running process has been given every program of a launch that refuses it something.
+static __always_inline bool is_confined_as_wanted(const struct launch *launch)
+{
+	return !launch->unconfinable &&
+	       !(launch->confined && lacks_confinement(launch->task, &launch->process));
+}
+
+// Gives the current process the programs that need no executable, under this user and in the cgroup that it
+// has now. Returns false if it must not go on.
+__noinline bool join_by_surroundings(u32 uid)
+{
+	struct launch launch = {.task = bpf_get_current_task(), .occasion = AT_MOVE, .uid = uid};
+
+	if ((launch.generation = READ_ONCE(state.staged)))
+		identify(&launch);
+	if ((launch.generation = READ_ONCE(state.active)))
+		identify(&launch);
+	join_all(launch.task, &launch.process);
+	return is_confined_as_wanted(&launch);
 }

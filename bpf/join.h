@@ -41,7 +41,7 @@ __noinline bool join_all(u64 task, const struct process *wanted)
 	if (!wanted || (!wanted->memberships[0] && !(wanted->flags & PROCESS_ISOLATED)) ||
 	    !(process = track(task)))
 		return false;
-	__sync_fetch_and_or(&process->flags, wanted->flags & PROCESS_LAUNCHES);
+	__sync_fetch_and_or(&process->flags, wanted->flags & PROCESS_LAUNCH_FLAGS);
 	for (int i = 0; i < MAX_MEMBERSHIPS; i++)
 		added |= join(process, wanted->memberships[i]);
 	if (added)
@@ -51,6 +51,30 @@ __noinline bool join_all(u64 task, const struct process *wanted)
 	if (added && wanted->flags & PROCESS_ON_TRUST)
 		__sync_fetch_and_or(&process->flags, PROCESS_ON_TRUST);
 	return added;
+}
+
+__noinline bool lacks_refuser(const struct process *process, u32 membership)
+{
+	struct program *program = program_of(membership, READ_ONCE(state.active))
+					  ?: program_of(membership, READ_ONCE(state.staged));
+
+	if (!program || !(program->flags & PROGRAM_REFUSES))
+		return false;
+	for (int i = 0; process && i < MAX_MEMBERSHIPS; i++)
+		if (!((READ_ONCE(process->memberships[i]) ^ membership) & MEMBER_ID_MASK))
+			return false;
+	return true;
+}
+
+// Whether a join found no room for a program that refuses the task something.
+__noinline bool lacks_confinement(u64 task, const struct process *wanted)
+{
+	struct process *process = process_of(task), none = {};
+
+	for (int i = 0; wanted && i < MAX_MEMBERSHIPS && wanted->memberships[i]; i++)
+		if (lacks_refuser(process ?: &none, wanted->memberships[i]))
+			return true;
+	return false;
 }
 
 // Leaves the membership's place taken, so that the list does not end early, but by no program.

@@ -19,6 +19,8 @@ typedef long long __s64, s64;
 #define EAGAIN 11
 #define EACCES 13
 #define EINVAL 22
+#define ENOSPC 28
+#define ESTALE 116
 #define SIGKILL 9
 
 #define O_WRONLY 01
@@ -26,12 +28,17 @@ typedef long long __s64, s64;
 #define O_TRUNC 01000
 #define OPEN_FOR_EXEC 0x20
 #define FMODE_CREATED 0x100000
+// It was 0x20 until Linux 6.15, and is now 0x80. An open sets the other bit in neither.
+#define LOOKUP_REVAL 0xa0
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
+#define S_IFREG 0100000
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
 #define S_IFCHR 0020000
+#define S_IXUGO 0111
+#define S_IWGO 0022
 #define S_VERITY (1 << 16)
 
 #define PROC_SUPER_MAGIC 0x9fa0
@@ -63,11 +70,29 @@ typedef long long __s64, s64;
 #define PTRACE_MODE_ATTACH 0x2
 #define LSM_UNSAFE_SHARE 0x1
 #define MAX_USER_NAMESPACE_LEVEL 33
+#define CAP_SYS_ADMIN 21
+#define UID_GID_MAP_MAX_BASE_EXTENTS 5
 
 #define AF_UNSPEC 0
+#define AF_UNIX 1
 #define AF_INET 2
 #define AF_INET6 10
+#define AF_KEY 15
+#define AF_NETLINK 16
 #define AF_PACKET 17
+#define AF_LLC 26
+#define AF_CAN 29
+#define AF_BLUETOOTH 31
+#define AF_IEEE802154 36
+#define AF_ALG 38
+#define AF_NFC 39
+#define AF_VSOCK 40
+#define AF_QIPCRTR 42
+#define AF_SMC 43
+#define AF_XDP 44
+#define AF_MCTP 45
+#define SS_UNCONNECTED 1
+#define SCTP_SOCKOPT_CONNECTX 110
 #define SOCK_STREAM 1
 #define SOCK_DGRAM 2
 #define SOCK_RAW 3
@@ -98,6 +123,22 @@ struct bpf_dynptr {
 typedef struct {
 	u32 val;
 } kuid_t;
+
+typedef struct {
+	u64 unused;
+} kernel_cap_t;
+
+struct timespec64 {
+	s64 tv_sec;
+};
+
+struct lockref {
+	int count;
+};
+
+struct hlist_bl_node {
+	struct hlist_bl_node **pprev;
+};
 
 struct seqcount {
 	u32 sequence;
@@ -135,6 +176,7 @@ struct super_block {
 	unsigned long s_magic;
 	unsigned long s_flags;
 	struct dentry *s_root;
+	struct user_namespace *s_user_ns;
 };
 
 struct fsverity_info {
@@ -152,10 +194,15 @@ struct inode {
 	struct super_block *i_sb;
 	struct hlist_head i_dentry;
 	struct fsverity_info *i_verity_info;
+	struct timespec64 i_ctime;
+	struct timespec64 __i_ctime;
+	s64 i_ctime_sec;
 };
 
 struct dentry {
 	struct seqcount_spinlock d_seq;
+	struct hlist_bl_node d_hash;
+	struct lockref d_lockref;
 	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
@@ -165,7 +212,26 @@ struct dentry {
 	} d_u;
 };
 
+struct uid_gid_extent {
+	u32 first;
+	u32 lower_first;
+	u32 count;
+};
+
+struct uid_gid_map {
+	u32 nr_extents;
+	struct uid_gid_extent extent[UID_GID_MAP_MAX_BASE_EXTENTS];
+	struct uid_gid_extent *forward;
+};
+
+struct mnt_idmap {
+	struct uid_gid_map uid_map;
+	struct user_namespace *owner;
+};
+
 struct vfsmount {
+	struct user_namespace *mnt_userns;
+	struct mnt_idmap *mnt_idmap;
 	struct dentry *mnt_root;
 	struct super_block *mnt_sb;
 };
@@ -212,9 +278,11 @@ struct filename {
 
 struct nameidata {
 	struct filename *name;
+	u32 flags;
 };
 
 struct user_namespace {
+	struct uid_gid_map uid_map;
 	struct user_namespace *parent;
 	int level;
 	kuid_t owner;
@@ -244,6 +312,7 @@ struct nsproxy {
 struct cred {
 	kuid_t uid;
 	kuid_t euid;
+	kernel_cap_t cap_effective;
 	struct user_namespace *user_ns;
 };
 
@@ -341,6 +410,7 @@ struct sock_common {
 
 struct sock {
 	struct sock_common __sk_common;
+	struct socket *sk_socket;
 };
 
 struct inet_sock {
@@ -351,7 +421,12 @@ struct proto_ops {
 	void *sendpage;
 };
 
+typedef enum {
+	SS_FREE,
+} socket_state;
+
 struct socket {
+	socket_state state;
 	short type;
 	struct sock *sk;
 };

@@ -4,16 +4,22 @@
 
 #include "environ.h"
 #include "hazard.h"
-#include "place.h"
+#include "locate.h"
 #include "task.h"
 #include "verity.h"
 
 enum occasion {
 	AT_EXEC,
-	AT_USER_CHANGE,
+	// It has changed its user, or entered a container.
+	AT_MOVE,
+	// It is an interpreter that opens its script.
+	AT_SCRIPT,
 	// The process was running before the program was in the policy.
 	AT_ADOPTION,
 };
+
+// In place of a set of programs, for a working directory that may be any program's and is surely none's.
+#define CWD_IN_DOUBT SET_EVERYONE
 
 // A process as it is about to start, and what comes of it.
 struct launch {
@@ -21,7 +27,12 @@ struct launch {
 	u64 task;
 	// What locate_task returned.
 	u64 places;
-	u64 name;
+	union {
+		// Its first argument; or for a script at adoption, the script's path.
+		u64 name;
+		// At AT_SCRIPT, the set of programs whose script it has opened.
+		u64 scripts;
+	};
 	// The arguments after the first, which end where the environment starts. 0 while they are unknown.
 	u64 args;
 	u64 env;
@@ -41,6 +52,11 @@ struct launch {
 	bool loader_allowed : 1;
 	bool confined : 1;
 	bool unconfinable : 1;
+	// These are set while a node's suspects are considered. With by_script, args are those after the
+	// script.
+	bool in_doubt : 1;
+	bool by_script : 1;
+	bool is_shell : 1;
 	struct process process;
 };
 
@@ -83,39 +99,69 @@ __noinline int read_cgroups(struct launch *launch)
 	return 0;
 }
 
-__noinline bool member_is_fenced(u32 membership)
+// The flags of a launcher that a membership rules out: a process gains nothing by looking like one.
+__noinline u32 flags_barred_by(u32 membership)
 {
 	struct program *program = program_of(membership, READ_ONCE(state.active))
 					  ?: program_of(membership, READ_ONCE(state.staged));
+	u32 barred = 0;
 
-	return program && program->confinements[CONFINED_READS] | program->confinements[CONFINED_WRITES];
+	if (!program)
+		return 0;
+	if (program->confinements[CONFINED_READS] | program->confinements[CONFINED_WRITES])
+		barred = PROCESS_LAUNCHES;
+	return program->confinements[CONFINED_RUNS] ? barred | PROCESS_STARTS_UNIT : barred;
 }
 
 // A runtime enters a container from outside, running a file that the container does not have.
-static __always_inline bool is_entering_container(u64 task)
+__noinline bool is_entering_container(u64 task)
 {
 	return namespace_of_file(executable_of(task)) != mount_namespace_of(task) &&
 	       cgroup_of(PEEK(task_struct, task, real_parent)) != cgroup_of(task);
 }
 
-// systemd and the runtimes mount, and write to /proc, from within a unit or a container. A process that is
-// fenced already gains nothing by looking like them.
+// Before version 255, systemd sets a unit's process up in a copy of itself.
+static __always_inline bool is_copy_of_init(u64 task)
+{
+	u64 parent = PEEK(task_struct, task, real_parent);
+
+	return PEEK(task_struct, parent, tgid) == 1 && PEEK(task_struct, task, flags) & PF_FORKNOEXEC &&
+	       executable_of(task) == executable_of(parent);
+}
+
+static __always_inline u32 launcher_flags(const struct launch *launch)
+{
+	struct node *node = node_at(launch->generation, node_of(launch->places));
+	u64 task = launch->task;
+
+	if (launch->occasion == AT_MOVE
+		    ? is_copy_of_init(task)
+		    : node && node->flags & NODE_LAUNCHER &&
+			      (launch->places & (PLACE_EXACT | PLACE_IN_DOUBT)) == PLACE_EXACT)
+		return PROCESS_LAUNCH_FLAGS;
+	if (!launch->process.memberships[0])
+		return 0;
+	// A container that no selector picks shows only by its own process ids.
+	if (!launch->container_set &&
+	    pid_level_of(task) <= pid_level_of(PEEK(task_struct, task, real_parent)))
+		return 0;
+	return is_entering_container(task) ? PROCESS_LAUNCHES : 0;
+}
+
+// systemd and the runtimes mount, and write to /proc, from within a unit or a container.
 __noinline int note_launcher(struct launch *launch)
 {
 	struct process *before;
-	struct node *node;
+	u32 flags, barred = 0;
 
-	if (!launch || !has_fences() || !launch->process.memberships[0] || launch->occasion == AT_USER_CHANGE)
-		return 0;
-	node = node_at(launch->generation, node_of(launch->places));
-	if (!(node && node->flags & NODE_LAUNCHER && launch->places & PLACE_EXACT) &&
-	    !(launch->container_set && is_entering_container(launch->task)))
+	if (!launch || !(flags = launcher_flags(launch)))
 		return 0;
 	before = process_of(launch->task);
-	for (int i = 0; before && !(before->flags & PROCESS_LAUNCHES) && i < MAX_MEMBERSHIPS; i++)
-		if (before->memberships[i] && member_is_fenced(before->memberships[i]))
-			return 0;
-	launch->process.flags |= PROCESS_LAUNCHES;
+	for (int i = 0; before && i < MAX_MEMBERSHIPS && before->memberships[i]; i++)
+		barred |= flags_barred_by(before->memberships[i]);
+	if (before)
+		barred &= ~before->flags;
+	launch->process.flags |= flags & ~barred;
 	return 0;
 }
 
@@ -127,6 +173,13 @@ static __always_inline bool in_unit(const struct program *program, u64 unit, u64
 	       string_value(program->strings + STRINGS_UNIT_START, unit, false, generation) &&
 	       string_value(program->strings + STRINGS_UNIT_END, unit + length - program->unit_end_length,
 			    false, generation);
+}
+
+static __always_inline bool has_script(const struct launch *launch, const struct program *program)
+{
+	if (launch->occasion == AT_SCRIPT)
+		return set_has(launch->scripts, slot_of(program->id), launch->generation);
+	return string_value(program->strings + STRINGS_SCRIPT, launch->name, true, launch->generation);
 }
 
 // Whether a process with the program's executable meets its other conditions.
@@ -146,14 +199,20 @@ __noinline bool matches(struct launch *launch, const struct program *program)
 		return false;
 	if (flags & PROGRAM_HAS_UNIT && !in_unit(program, launch->unit, generation))
 		return false;
-	if (flags & PROGRAM_HAS_CWD && !set_has(launch->places >> 32, slot_of(program->id), generation))
+	if (flags & PROGRAM_HAS_CWD && !set_has(launch->places >> 32, slot_of(program->id), generation) &&
+	    !(launch->in_doubt && launch->places >> 32 == CWD_IN_DOUBT))
 		return false;
 	if (flags & PROGRAM_HAS_EXE && !launch->args) {
 		launch->needs_text = true;
 		return false;
 	}
-	return !(flags & PROGRAM_HAS_ARGS) || knows_user_text(program->strings + STRINGS_ARGS, launch->args,
-							      launch->env - launch->args, generation);
+	if (launch->by_script && !has_script(launch, program))
+		return false;
+	if (!(launch->by_script || flags & PROGRAM_HAS_ARGS) ||
+	    (launch->in_doubt && launch->env == UNREADABLE_TEXT))
+		return true;
+	return knows_user_text(program->strings + (launch->by_script ? STRINGS_SCRIPT_ARGS : STRINGS_ARGS),
+			       launch->args, launch->env - launch->args, generation);
 }
 
 static __always_inline void withhold(struct launch *launch, const struct program *program, u32 reason,

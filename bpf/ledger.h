@@ -123,6 +123,7 @@ enum reason {
 	REASON_REFUSED_PROGRAM,
 	REASON_WAY_OUT,
 	REASON_BROUGHT_IN,
+	REASON_OTHER_FAMILY,
 };
 
 // The texts that follow an event's header. A path is its components, each ending in a NUL.

@@ -9,6 +9,7 @@
 #include "hooks_mount.h"
 #include "hooks_net.h"
 #include "hooks_open.h"
+#include "hooks_script.h"
 #include "hooks_task.h"
 #include "hooks_trace.h"
 #include "hooks_write.h"
@@ -40,6 +41,7 @@ struct shared_types {
 	enum action action;
 	enum node_flag node_flag;
 	enum fixed_node fixed_node;
+	enum suspect suspect;
 	enum port_range port_range;
 	enum program_flag program_flag;
 	enum membership membership;

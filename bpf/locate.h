@@ -9,6 +9,8 @@
 #define MAX_RETRIES 32
 // Set above a place that was not in the cache.
 #define PLACE_MISSED (1U << 31)
+// Set above the place of an executable that may confine a process, and can give it no grants.
+#define PLACE_IN_DOUBT (1U << 30)
 
 static long await_rename(u32 round, u64 *dentry)
 {

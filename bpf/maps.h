@@ -68,9 +68,9 @@ struct {
 	MAP(LRU_HASH, u64, u64, 8192, 0);
 } sources SEC(".maps");
 
-// The execs under way whose loader binfmt_misc has swapped, by the address of their linux_binprm.
+// The tasks whose exec is under way, with a loader that binfmt_misc has swapped.
 struct {
-	MAP(LRU_HASH, u64, u8, 1024, 0);
+	MAP(HASH, u64, u8, 1024, 0);
 } swapped_loaders SEC(".maps");
 
 // Keyed by device number.
@@ -78,9 +78,9 @@ struct {
 	MAP(HASH, u32, struct graft, MAX_FILESYSTEMS, BPF_F_NO_PREALLOC);
 } grafts SEC(".maps");
 
-// The mount point of each thread's mount(2) that is under way within the policy's tree.
+// The mount point of each task's mount(2) that is under way within the policy's tree.
 struct {
-	MAP(LRU_HASH, u64, u64, 1024, 0);
+	MAP(HASH, u64, u64, 1024, 0);
 } mount_points SEC(".maps");
 
 struct {
@@ -122,6 +122,11 @@ struct {
 	MAP(HASH, u32, struct filesystem, MAX_FILESYSTEMS, 0);
 } filesystems SEC(".maps");
 
+// The installed files that were replaced while they were in use, or could be run. See replacement_key.
+struct {
+	MAP(LRU_HASH, u64, u8, 4096, 0);
+} replaced SEC(".maps");
+
 // Until when a rule is only audited, in nanoseconds since boot. The key 0 stands for every rule.
 struct {
 	MAP(HASH, u64, u64, MAX_RELAXATIONS, BPF_F_NO_PREALLOC);
@@ -136,7 +141,8 @@ struct {
 	__uint(max_entries, RING_BYTES);
 } events SEC(".maps");
 
-// Added to a loop's counter. While that is a constant, some verifiers follow the loop one round at a time.
+// A loop's state starts from this. While that is a constant, some verifiers follow the loop one round at a
+// time, and others remove the branches that its first round does not take.
 static __always_inline u32 unknown_zero(void)
 {
 	return READ_ONCE(state.zero);

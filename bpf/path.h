@@ -127,11 +127,13 @@ static long gather_name(u32 round, struct walk *walk)
 	return ROUND_NEXT;
 }
 
-// The place of a file that could be anywhere on its filesystem.
+// The place of a file that could be anywhere on its filesystem, or on a graft anywhere at all.
 __noinline u64 undecided_place(u64 dentry, u64 generation, u32 failure)
 {
 	u32 root = root_place(dentry, generation);
 
+	if (!root && graft_of(dentry))
+		root = NODE_ANY_FILE << PLACE_NODE_SHIFT | PLACE_VALID;
 	if (!root)
 		return PLACE_VALID | PLACE_UNCACHEABLE;
 	COUNT(failures[below(failure, REASON_ROOM)]);
@@ -142,7 +144,7 @@ __noinline bool has_annex(u32 place, u64 generation)
 {
 	struct node *node = node_at(generation, node_of(place));
 
-	return node && node->has_annex;
+	return node && node->flags & NODE_HAS_ANNEX;
 }
 
 // Returns a place with its epoch, or without PLACE_VALID: PLACE_TORN, PLACE_BEYOND_TRIE, PLACE_ON_GRAFT, or

@@ -109,6 +109,21 @@ static __always_inline u64 mount_of(u64 vfsmount)
 	return vfsmount - bpf_core_field_offset(struct mount, mnt);
 }
 
+// A list of mounts can change while it is read, and then may never come to its end.
+#define MAX_MOUNTS_SEARCHED (1 << 17)
+
+// Before Linux 6.18, a filesystem's mounts are in a list_head.
+__noinline u64 next_mount(u64 filesystem, u64 mount)
+{
+	u64 head, next;
+
+	if (bpf_core_field_exists(struct mount, mnt_next_for_sb))
+		return mount ? PEEK(mount, mount, mnt_next_for_sb) : PEEK(super_block, filesystem, s_mounts);
+	head = filesystem + bpf_core_field_offset(struct super_block___listed, s_mounts);
+	next = mount ? PEEK(mount, mount, mnt_instance.next) : PEEK(list_head, head, next);
+	return next == head ? 0 : next - bpf_core_field_offset(struct mount, mnt_instance);
+}
+
 static __always_inline u64 namespace_of_file(u64 file)
 {
 	return LOAD(mount, mount_of(LOAD(file, file, f_path.mnt)), mnt_ns);
@@ -117,6 +132,19 @@ static __always_inline u64 namespace_of_file(u64 file)
 static __always_inline u64 user_namespace_of(u64 task)
 {
 	return PEEK(cred, PEEK(task_struct, task, real_cred), user_ns);
+}
+
+static __always_inline bool has_capability(u64 task, u32 capability)
+{
+	u64 credentials = PEEK(task_struct, task, cred);
+
+	return word_of(credentials + bpf_core_field_offset(struct cred, cap_effective)) >> capability & 1;
+}
+
+// The host's processes are at level 0.
+static __always_inline u32 pid_level_of(u64 task)
+{
+	return PEEK(pid, PEEK(task_struct, task, thread_pid), level);
 }
 
 static __always_inline u64 mount_namespace_of(u64 task)

@@ -33,6 +33,10 @@ enum generation_bit {
 // The tries and the piece table start from a link: a filesystem's id, or one of these.
 enum link {
 	LINK_FIRST_FREE = 0x40000000,
+	// The first piece of the name of each script that confines.
+	LINK_SCRIPT_NAMES = 0x7ffffff8,
+	// A rule's key, exclusive-or the cgroup of a container that it selects.
+	LINK_RULE_CGROUPS = 0x7ffffff9,
 	LINK_SUCCESSORS = 0x7ffffffa,
 	LINK_FENCED_DEVICES = 0x7ffffffb,
 	LINK_WILDCARDS = 0x7ffffffc,
@@ -56,6 +60,8 @@ enum table_entry {
 // A program's strings hang from links at these distances from its first.
 enum program_link {
 	STRINGS_ARGS,
+	// The arguments that follow a script's name.
+	STRINGS_SCRIPT_ARGS,
 	STRINGS_ENV,
 	STRINGS_SCRIPT,
 	STRINGS_NAME,
@@ -203,6 +209,14 @@ enum node_flag {
 	POLICY_LOGS_EXECS = 1 << 6,
 	// The executable with which systemd sets a unit's process up.
 	NODE_LAUNCHER = 1 << 7,
+	// Its rule selects containers.
+	NODE_OF_CONTAINER = 1 << 8,
+	// The engine keeps this file for its container, as it does /etc/hosts.
+	NODE_OF_ENGINE = 1 << 9,
+	// It has a child in an annex. The trie knows of none.
+	NODE_HAS_ANNEX = 1 << 10,
+	// On NODE_POLICY: some rule is more than an audit.
+	POLICY_REFUSES = 1 << 11,
 };
 
 // Nodes with a fixed index. One whose rule is 0 is turned off.
@@ -220,6 +234,8 @@ enum fixed_node {
 	NODE_PROC,
 	NODE_SYS,
 	NODE_PATHLESS,
+	// It stands for a file that could be any: every file's node counts as beneath it.
+	NODE_ANY_FILE,
 	// The address rules are the nodes beneath it.
 	NODE_ADDRESSES,
 	NODE_FIXED_COUNT,
@@ -243,7 +259,12 @@ struct node {
 	// The index of a list in the words table: its length, then the slots of the programs whose executable
 	// this is.
 	u32 programs;
+	// A list like that, of the programs that confine a process which runs this file but is not surely
+	// theirs.
+	u32 suspects;
 	u32 script_of;
+	// The programs that confine an interpreter which is given this file.
+	u32 confining_script_of;
 	u32 cwd_of;
 	u32 heir_of;
 	u32 runnable_by;
@@ -253,12 +274,18 @@ struct node {
 	u32 readable_beneath;
 	// Equal for two nodes of a filesystem that hand the same down to the files that are no nodes.
 	u32 likeness;
+	u16 flags;
 	u8 action;
-	u8 flags;
 	// A bit for each of may, set if its allowed uses are reported.
 	u8 logged;
-	// Set if it has a child in an annex. The trie knows of none.
-	u8 has_annex;
+};
+
+// An item of a node's suspects is a program's slot, and these flags.
+enum suspect {
+	// The file can interpret the program's script.
+	SUSPECT_INTERPRETS = 1 << 16,
+	// It does that only when it is started as a shell, as BusyBox is.
+	SUSPECT_AS_SHELL = 1 << 17,
 };
 
 // A network's match gives the index and number of its port ranges in the words table, in rising order.
@@ -325,6 +352,9 @@ enum process_flag {
 	PROCESS_AWAITS = 1 << 2,
 	// It is setting up a unit or a container, whose fences hold from its next exec.
 	PROCESS_LAUNCHES = 1 << 3,
+	// Its next exec is the unit's own command, which only_runs does not judge.
+	PROCESS_STARTS_UNIT = 1 << 4,
+	PROCESS_LAUNCH_FLAGS = PROCESS_LAUNCHES | PROCESS_STARTS_UNIT,
 	PROCESS_FLAG_MASK = (1 << 16) - 1,
 	// Above the flags is the account that the entry is charged to.
 	PROCESS_ACCOUNT_SHIFT = 16,
@@ -345,6 +375,10 @@ struct adoption {
 	u64 args;
 	u64 env;
 	u64 env_end;
+	// The absolute path of what may be its script, and then the arguments that follow that, or 0.
+	u64 script;
+	u64 script_args;
+	u64 script_args_end;
 	struct process inherited;
 };
 
@@ -353,6 +387,8 @@ enum survey_state {
 	SURVEY_CHANGED,
 	SURVEY_NEEDS_TEXT,
 	SURVEY_BUSY,
+	// There was no room for a program that confines it.
+	SURVEY_UNCONFINABLE,
 };
 
 struct survey {
@@ -437,6 +473,8 @@ struct state {
 	struct epoch epochs[EPOCH_SLOTS];
 	// Counts the grafts that have been made, and the registered filesystems that have gone.
 	u64 mount_changes;
+	// Since when, in seconds of the wall clock, files that are replaced have been noted.
+	u64 replacements_since;
 	// The sensor's executable, if excuses_commands is set.
 	u64 command_inode;
 	u32 command_device;

@@ -93,14 +93,6 @@ static __always_inline u64 breach(u32 index, u32 operation, u32 action, bool qui
 			    quiet ? ACTION_QUIET : action, REASON_NONE);
 }
 
-// A file that is being made goes by its directory.
-__noinline u32 ownership_of(u64 dentry)
-{
-	u64 inode = LOAD(dentry, dentry, d_inode) ?: LOAD(dentry, LOAD(dentry, dentry, d_parent), d_inode);
-
-	return LOAD(inode, inode, i_uid.val) == uid_of(bpf_get_current_task()) ? REQUEST_ON_OWN_FILE : 0;
-}
-
 // An overlay copies a file up in steps that have other owners, after the change itself has been judged.
 static __always_inline bool is_owner(u64 task, const struct node *node, u32 request)
 {

@@ -45,6 +45,9 @@ func (c *compiler) bindPrograms() {
 			if program.HasExe {
 				awaited.ScriptOf = []int{index}
 			}
+			if program.HasExe && program.Binds {
+				awaited.Suspects = []plan.Suspect{{Program: index, Role: plan.AsScript}}
+			}
 			c.plan.Awaited = append(c.plan.Awaited, awaited)
 		}
 		c.wardens[index] = b.warden
@@ -91,6 +94,7 @@ func (b binder) bind() {
 			}
 		}
 	}
+	b.bindSuspects()
 	b.bindFences()
 }
 
@@ -156,14 +160,7 @@ func (b binder) bindScripts(p Path) {
 		}
 		b.bindExecutable(interpreter)
 		b.enter(&b.mark(script).ScriptOf)
-		names := []string{script.Real}
-		if !isWild(p) && p.Pattern != script.Real {
-			names = append(names, p.Pattern)
-		}
-		for _, name := range names {
-			if !slices.Contains(b.program.Scripts, name) {
-				b.program.Scripts = append(b.program.Scripts, name)
-			}
+		for _, name := range b.acceptScript(p, script) {
 			b.accept(append(slices.Clone(options), name))
 			if len(options) == 1 && harmlessOptions.MatchString(options[0]) {
 				b.accept([]string{name})
@@ -172,12 +169,31 @@ func (b binder) bindScripts(p Path) {
 	}
 }
 
+// acceptScript notes and returns the names by which an interpreter may be given a script.
+func (b binder) acceptScript(p Path, script plan.Binding) []string {
+	names := []string{script.Real}
+	if !isWild(p) && p.Pattern != script.Real {
+		names = append(names, p.Pattern)
+	}
+	for _, name := range names {
+		if !slices.Contains(b.program.Scripts, name) {
+			b.program.Scripts = append(b.program.Scripts, name)
+		}
+	}
+	return names
+}
+
+// wordsAfterEnv takes the options of a #! line that names env.
+func wordsAfterEnv(options []string) []string {
+	return strings.Fields(strings.TrimPrefix(strings.Join(options, ""), "-S"))
+}
+
 // interpreter returns what runs a script, and the options that come before the script's name.
 func (b binder) interpreter(p Path, script plan.Binding) (interpreter Path, options []string, ok bool) {
 	name, options := splitShebang(script.Shebang)
 	viaEnv := path.Base(name) == "env"
 	if viaEnv {
-		words := strings.Fields(strings.TrimPrefix(strings.Join(options, ""), "-S"))
+		words := wordsAfterEnv(options)
 		options = words[min(1, len(words)):]
 	}
 	switch {

@@ -12,10 +12,14 @@ import (
 var launchers = []string{"/usr/lib/systemd/systemd-executor", "/lib/systemd/systemd-executor"}
 
 func (c *compiler) markLaunchers() {
-	if !slices.ContainsFunc(c.plan.Programs, (*plan.Program).IsFenced) {
+	mayBindLauncher := func(p *plan.Program) bool { return p.Binds && p.NeedsNoExe() }
+	if !slices.ContainsFunc(c.plan.Programs, mayBindLauncher) {
 		return
 	}
 	for _, launcher := range launchers {
+		if !c.hostScope.find(Path{Pattern: launcher})[0].exists {
+			continue
+		}
 		for _, file := range c.hostScope.identity(Path{Pattern: launcher}) {
 			c.mark(file).Launcher = true
 		}

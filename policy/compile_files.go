@@ -21,13 +21,41 @@ func (c *compiler) guard(s *scope, p Path, warden *plan.Rule) {
 
 func (c *compiler) claimFiles(source *Rule, rule *plan.Rule) {
 	for _, s := range c.scopesOf(source.Container, source.Position) {
+		if s.container != nil {
+			if c.plan.Selected == nil {
+				c.plan.Selected = map[*plan.Rule][]uint64{}
+			}
+			c.plan.Selected[rule] = append(c.plan.Selected[rule], s.container.Cgroup)
+		}
 		s.forEachRulePath(source.Files, func(p Path) {
 			s.claimPath(p, rule)
+			s.markEnginesFiles(p)
 			c.notePaths(s, ResolvedPath{Path: p, Rule: source})
 			s.warnOfSwaps(p)
 			// No other rule can have the path, and a large policy's matches would take a third of the compile's memory.
 			delete(s.matches, p.Pattern)
 		})
+	}
+}
+
+// Engines write these files on the host, mount them in a container, and go on changing them.
+var enginesFiles = []string{"/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
+
+// markEnginesFiles also marks the files that others are mounted over, which an engine opens in order to copy from the container.
+func (s *scope) markEnginesFiles(p Path) {
+	for i := 0; s.container != nil && i < len(s.mounts.mounts); i++ {
+		point := Path{Pattern: s.mounts.mounts[i].Point}
+		if left, _, related := plan.Align(ruleCoverKey(p), point.Pattern); !related || left != "" || isWild(point) || !s.canCover(point.Pattern) {
+			continue
+		}
+		if !s.find(point)[0].info.Mode.IsRegular() {
+			continue
+		}
+		for _, binding := range s.cover(point) {
+			if binding.Kind == plan.Mounted || binding.Kind == plan.Mirror || binding.Kind == plan.Direct && slices.Contains(enginesFiles, point.Pattern) {
+				s.mark(binding).OfEngine = true
+			}
+		}
 	}
 }
 

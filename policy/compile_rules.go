@@ -85,6 +85,7 @@ func (c *compiler) compileRules() {
 		default:
 			rule = c.newRule(source.Name, source.Position, source.Action, c.fileRights(source))
 			rule.RestrictsRun = source.Run != nil && !source.Run.Everyone
+			rule.OfContainer = source.Container != nil
 			c.setOwnersApart(rule)
 			c.fileRules = append(c.fileRules, fileRule{source, rule})
 			if source.Container != nil {
@@ -109,6 +110,10 @@ func (c *compiler) fileRights(source *Rule) rights {
 	run := read
 	if source.Run != nil {
 		run = c.grant(source.Action, *source.Run)
+	}
+	// A package brings its own scripts, and an updater could put any of these files where it may run them.
+	if read.Everyone && !run.Everyone {
+		run.Programs = append(run.Programs, c.updaters...)
 	}
 	return rights{Read: read, Write: write, Run: run}
 }

@@ -66,6 +66,9 @@ func (c *Compiled) judgeOwned(who Identity, rule *plan.Rule, operation Operation
 		return verdict
 	}
 	verdict.Allowed, verdict.Action, verdict.refused = false, Action(rule.Action), rule.Action != string(Audit)
+	if rule.OfContainer && verdict.refused && !c.isSelected(who, rule) {
+		verdict.Action = Deny
+	}
 	switch {
 	case barred >= 0:
 		verdict.Reason = fmt.Sprintf("the rule refuses %s, and all that it starts", c.plan.Programs[rule.Refused[barred]].Name)
@@ -84,6 +87,12 @@ func (c *Compiled) judgeOwned(who Identity, rule *plan.Rule, operation Operation
 		verdict.Action = Quiet
 	}
 	return verdict
+}
+
+func (c *Compiled) isSelected(who Identity, rule *plan.Rule) bool {
+	return slices.ContainsFunc(c.host.Containers, func(container Container) bool {
+		return container.ID == who.containerID && slices.Contains(c.plan.Selected[rule], container.Cgroup)
+	})
 }
 
 // holder names the first of some programs whose grants the process has.
@@ -157,13 +166,18 @@ func (c *Compiled) marksOver(at plan.Location) (marks []*plan.Mark) {
 
 func (c *Compiled) judgeLocation(who Identity, operation Operation, at plan.Location, owned bool) Verdict {
 	var rule, warden *plan.Rule
+	isEngines := false
 	for _, mark := range c.marksOver(at) {
 		if rule == nil {
 			rule = mark.Rule
 		}
+		isEngines = isEngines || mark.OfEngine
 		if mark.Warden != nil && (warden == nil || mark.Warden.Rank > warden.Rank) {
 			warden = mark.Warden
 		}
+	}
+	if isEngines && rule != nil && rule.OfContainer && who.containerID == "" {
+		rule = nil
 	}
 	if operation != Write {
 		warden = nil

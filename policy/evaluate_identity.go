@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"path"
 	"slices"
 	"strings"
 
@@ -60,6 +61,21 @@ type launch struct {
 	cwd  plan.Mark
 	name string
 	args string
+	// scripts holds the arguments that an interpreter could take for its script.
+	scripts []scriptArgument
+}
+
+type scriptArgument struct {
+	suspects []plan.Suspect
+	// after holds the arguments that follow it.
+	after string
+}
+
+func joinArgs(args []string) (joined string) {
+	for _, arg := range args {
+		joined += arg + "\x00"
+	}
+	return joined
 }
 
 // Identify says which programs a process is, by the rules that the kernel side applies at exec.
@@ -93,10 +109,7 @@ func (c *Compiled) launch(process Process) launch {
 			exe, name, args = c.interpreterOf(process, exe, interpreter, args)
 		}
 	}
-	l := launch{Process: process, name: name, exe: c.marksOver(exe.location)}
-	for _, arg := range args {
-		l.args += arg + "\x00"
-	}
+	l := launch{Process: process, name: name, exe: c.marksOver(exe.location), args: joinArgs(args), scripts: c.scriptsAmong(process, args)}
 	if mark := c.plan.MarkAt(exe.location); mark != nil {
 		l.own = *mark
 	}
@@ -104,6 +117,28 @@ func (c *Compiled) launch(process Process) launch {
 		l.cwd = *mark
 	}
 	return l
+}
+
+// scriptsAmong goes as far as there are only options, and what may be their values.
+func (c *Compiled) scriptsAmong(process Process, args []string) (scripts []scriptArgument) {
+	afterOption := false
+	for i, arg := range args {
+		if strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+") {
+			afterOption = true
+			continue
+		}
+		if !path.IsAbs(arg) {
+			arg = process.Cwd + "/" + arg
+		}
+		if mark := c.plan.MarkAt(c.locate(process.ContainerID, arg).location); mark != nil {
+			scripts = append(scripts, scriptArgument{mark.Suspects, joinArgs(args[i+1:])})
+		}
+		if !afterOption {
+			break
+		}
+		afterOption = false
+	}
+	return scripts
 }
 
 // interpreterOf follows a #! line to the program that ends up running the script, through env if need be.
@@ -133,7 +168,7 @@ func (c *Compiled) membership(who *Identity, l launch, index int) (member member
 		before = l.Parent.members[index]
 	}
 	member.is = c.matches(l, index)
-	member.bound = member.is || before.bound
+	member.bound = member.is || before.bound || c.isSuspect(l, index)
 	inherits := program.HasHeirs && (before.holds || before.passes)
 	if !inherits && (!member.is || !program.HasExe) {
 		member.holds = member.is
@@ -161,14 +196,37 @@ func (c *Compiled) membership(who *Identity, l launch, index int) (member member
 
 func (c *Compiled) matches(l launch, index int) bool {
 	program := c.plan.Programs[index]
+	return (!program.HasExe || slices.Contains(l.own.ExeOf, index)) &&
+		(!program.HasCwd || slices.Contains(l.cwd.CwdOf, index)) &&
+		c.hasSurroundings(l, index) &&
+		(program.Args == nil || accepts(program.Args, l.args))
+}
+
+func (c *Compiled) hasSurroundings(l launch, index int) bool {
+	program := c.plan.Programs[index]
 	inContainer := func(container Container) bool {
 		return container.ID == l.ContainerID && slices.Contains(c.plan.Containers[container.Cgroup], index)
 	}
-	return (!program.HasExe || slices.Contains(l.own.ExeOf, index)) &&
-		(!program.HasCwd || slices.Contains(l.cwd.CwdOf, index)) &&
-		(program.Unit == "" || l.Unit != "" && matchesWildcard(program.Unit, l.Unit)) &&
-		(!program.HasContainer || slices.ContainsFunc(c.host.Containers, inContainer)) &&
-		(program.Args == nil || accepts(program.Args, l.args))
+	return (program.Unit == "" || l.Unit != "" && matchesWildcard(program.Unit, l.Unit)) &&
+		(!program.HasContainer || slices.ContainsFunc(c.host.Containers, inContainer))
+}
+
+// isSuspect reports whether a process may be a program, which is enough to be confined by it.
+func (c *Compiled) isSuspect(l launch, index int) bool {
+	program := c.plan.Programs[index]
+	plays := func(suspects []plan.Suspect, role plan.Role) bool {
+		return slices.Contains(suspects, plan.Suspect{Program: index, Role: role})
+	}
+	if !c.hasSurroundings(l, index) || program.HasCwd && !plays(l.cwd.Suspects, plan.AsExecutable) {
+		return false
+	}
+	if plays(l.own.Suspects, plan.AsExecutable) {
+		return program.Args == nil || accepts(program.Args, l.args)
+	}
+	interprets := plays(l.own.Suspects, plan.AsInterpreter) || plays(l.own.Suspects, plan.AsShell) && strings.HasSuffix(l.name, "sh")
+	return interprets && slices.ContainsFunc(l.scripts, func(script scriptArgument) bool {
+		return plays(script.suspects, plan.AsScript) && program.ScriptArgs.Matches(script.after)
+	})
 }
 
 func accepts(texts []plan.Text, bytes string) bool {

@@ -17,18 +17,9 @@ func (s *scope) identity(p Path) []plan.Binding {
 	}
 	var bindings []plan.Binding
 	for _, m := range s.find(p) {
-		if isWild(p) && !m.rootOnly {
-			s.warnf(p.Position, "name it without a *", "%q earns no grants, because someone other than root could have made it", m.real)
-			continue
-		}
-		if s.remounted(m.real) || slices.ContainsFunc(m.links, s.remounted) {
-			s.warnf(p.Position, "reload the policy to accept it", "%q earns no grants, because its mount has changed since the policy was loaded", m.real)
-			continue
-		}
-		if binding, _, ok := s.direct(p, m); ok {
-			if m.exists && m.info.Mode.IsRegular() {
-				binding.Shebang = readShebang(s.files, m.real)
-			}
+		if doubt, fix := s.doubtAbout(p, m); doubt != "" {
+			s.warnf(p.Position, fix, "%q earns no grants, because %s", m.real, doubt)
+		} else if binding, ok := s.bindFile(p, m); ok {
 			bindings = append(bindings, binding)
 		}
 	}
@@ -37,6 +28,39 @@ func (s *scope) identity(p Path) []plan.Binding {
 	}
 	s.memory.Identities[p.Pattern] = bindings
 	return bindings
+}
+
+// possibleIdentity is identity and the files that it leaves out, which must not get away from a confinement.
+func (s *scope) possibleIdentity(p Path) []plan.Binding {
+	bindings := slices.Clone(s.identity(p))
+	for _, m := range s.find(p) {
+		if doubt, _ := s.doubtAbout(p, m); doubt == "" {
+			continue
+		}
+		if binding, ok := s.bindFile(p, m); ok {
+			bindings = append(bindings, binding)
+		}
+	}
+	return bindings
+}
+
+// doubtAbout says why a match may not be the file that the policy's owner meant, or returns "".
+func (s *scope) doubtAbout(p Path, m match) (doubt, fix string) {
+	switch {
+	case isWild(p) && !m.rootOnly:
+		return "someone other than root could have made it", "name it without a *"
+	case s.remounted(m.real) || slices.ContainsFunc(m.links, s.remounted):
+		return "its mount has changed since the policy was loaded", "reload the policy to accept it"
+	}
+	return "", ""
+}
+
+func (s *scope) bindFile(p Path, m match) (plan.Binding, bool) {
+	binding, _, ok := s.direct(p, m)
+	if ok && m.exists && m.info.Mode.IsRegular() {
+		binding.Shebang = readShebang(s.files, m.real)
+	}
+	return binding, ok
 }
 
 // readShebang returns "" for a file that is no script, or that cannot be read.

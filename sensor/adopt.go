@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -18,8 +19,8 @@ import (
 const maxSurveys = 32
 
 // adoptProcesses identifies the running processes by the staged policy, until a survey finds nothing left to do.
-// From then on, fork and exec keep them right.
-func (s *Sensor) adoptProcesses() error {
+// From then on, fork and exec keep them right. It returns those that have no room for a program which confines them.
+func (s *Sensor) adoptProcesses() (unconfinable []*os.Process, _ error) {
 	in := s.install
 	// The kernel reads these through their addresses.
 	texts := map[process][]byte{}
@@ -32,14 +33,14 @@ func (s *Sensor) adoptProcesses() error {
 		// An exec that began before the staging, or a fork that began before its parent changed, must end first.
 		if changed {
 			if err := in.awaitReaders(); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		surveys, err := in.runSurvey()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		unsettled, changed = false, false
+		unsettled, changed, unconfinable = false, false, nil
 		for _, survey := range surveys {
 			id, state := process{survey.Task, survey.Stamp}, bpf.CSurveyState(survey.State)
 			changed = changed || state == bpf.CSurveyStateSURVEY_CHANGED
@@ -47,6 +48,11 @@ func (s *Sensor) adoptProcesses() error {
 			if state == bpf.CSurveyStateSURVEY_BUSY {
 				unsettled = unsettled || s.predecessor != nil && s.predecessor.knows(survey.Task) != bpf.CProcess{}
 				continue
+			}
+			if state == bpf.CSurveyStateSURVEY_UNCONFINABLE {
+				// On Linux this cannot fail, and holds on to the process rather than to its number.
+				found, _ := os.FindProcess(int(survey.Pid))
+				unconfinable = append(unconfinable, found)
 			}
 			adoption, old := offered[id]
 			if !old && s.predecessor != nil {
@@ -60,13 +66,13 @@ func (s *Sensor) adoptProcesses() error {
 				offered[id], unsettled = adoption, true
 				adoption.Stamp = survey.Stamp
 				if err := in.maps[bpf.CMapAdoptions].Put(&survey.Task, &adoption); err != nil {
-					return fmt.Errorf("identify process %d: %w", survey.Pid, err)
+					return nil, fmt.Errorf("identify process %d: %w", survey.Pid, err)
 				}
 			}
 		}
 		unsettled = unsettled || changed
 	}
-	return nil
+	return unconfinable, nil
 }
 
 // showDigest has the kernel side note the digest of a running process's executable, where it cannot look that up.
@@ -121,12 +127,32 @@ func readTexts(pid uint32, adoption *bpf.CAdoption) []byte {
 		// No policy can list this variable, so the process gets no grants, and is still confined.
 		text = append(slices.Clone(text[:envStart]), "LD_\x00"...)
 	}
+	envEnd := len(text)
+	script, scriptArgs := scriptOf(pid, string(args))
+	text = append(append(append(text, script...), 0), scriptArgs...)
 	adoption.Name = uint64(uintptr(unsafe.Pointer(&text[0])))
 	adoption.Args = adoption.Name + uint64(min(slices.Index(text, 0)+1, len(args)))
 	// The added NUL is no argument, and passes for an empty variable.
 	adoption.Env = adoption.Name + uint64(len(args))
-	adoption.EnvEnd = adoption.Name + uint64(len(text))
+	adoption.EnvEnd = adoption.Name + uint64(envEnd)
+	adoption.Script = adoption.EnvEnd
+	adoption.ScriptArgs = adoption.Script + uint64(len(script)+1)
+	adoption.ScriptArgsEnd = adoption.Name + uint64(len(text))
 	return text
+}
+
+// scriptOf returns the absolute path of what an interpreter would take for its script, and the arguments after that.
+func scriptOf(pid uint32, cmdline string) (script, args string) {
+	_, args, _ = strings.Cut(cmdline, "\x00")
+	for script = "-"; strings.HasPrefix(script, "-"); {
+		script, args, _ = strings.Cut(args, "\x00")
+	}
+	if !filepath.IsAbs(script) {
+		// A process that has gone has no script.
+		cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
+		script = filepath.Join(cwd, script)
+	}
+	return filepath.Clean(script), args
 }
 
 func readStart(path string, limit int64) ([]byte, error) {

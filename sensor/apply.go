@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -137,7 +138,7 @@ func (s *Sensor) markNews(p *plan.Plan, next *manifest, built *tables.Tables) bo
 	for executable, node := range built.Executables {
 		next.Executables[executable] = true
 		if !s.manifest.Executables[executable] {
-			built.Nodes.Edit(node).Flags |= uint8(bpf.CNodeFlagNODE_FRESH)
+			built.Nodes.Edit(node).Flags |= uint16(bpf.CNodeFlagNODE_FRESH)
 			hasNews = true
 		}
 	}
@@ -162,9 +163,10 @@ func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
 	}
 	shapes := shapesOf(next.Filesystems, built.Tables)
 	in.saltCache(slotOf(generation), shapes)
+	var unconfinable []*os.Process
 	if hasNews && in.survey != nil && in.has(bpf.CProgTaskFreed) {
 		atomic.StoreUint64(&in.state.Staged, generation)
-		if err := s.adoptProcesses(); err != nil {
+		if unconfinable, err = s.adoptProcesses(); err != nil {
 			return err
 		}
 	}
@@ -179,6 +181,10 @@ func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
 	in.shapes = shapes
 	atomic.StoreUint64(&in.state.Staged, 0)
 	atomic.AddUint64(&s.ledger.shared.PolicyChanges, 1)
+	// As at an exec, a process that should be confined, and cannot be, must not run. The kernel side has counted each.
+	for _, process := range unconfinable {
+		_ = process.Kill()
+	}
 
 	if in.awaitReaders() == nil {
 		_ = in.unstage(1 - slotOf(generation))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -66,6 +67,10 @@ func (s *Sensor) attachOne(h hook, program *ebpf.Program) (err error) {
 	if h.program == bpf.CProgMoveEnds {
 		in.restartEpochs()
 	}
+	if h.program == bpf.CProgFileReplaced {
+		// A file's times come from a clock that can be a tick behind.
+		atomic.StoreUint64(&in.state.ReplacementsSince, uint64(time.Now().Add(-10*time.Millisecond).Unix()))
+	}
 	var attached link.Link
 	if program.Type() == ebpf.LSM {
 		attached, err = link.AttachLSM(link.LSMOptions{Program: program})
@@ -100,6 +105,7 @@ func (s *Sensor) detach(kept []hook) (err error) {
 	}
 	if !in.has(bpf.CProgMountAsked) {
 		err = errors.Join(err, in.removeGrafts(func(uint32, *bpf.CGraft) bool { return true }))
+		err = errors.Join(err, deleteIf(in.maps[bpf.CMapMountPoints], func(uint64, *uint64) bool { return true }))
 	}
 	// With nothing to remove them, these entries would come to stand for other processes.
 	if followed && !in.has(bpf.CProgTaskFreed) {

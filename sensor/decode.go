@@ -33,6 +33,7 @@ var reasons = map[bpf.CReason]string{
 	bpf.CReasonREASON_REFUSED_PROGRAM:    plan.ReasonRefused,
 	bpf.CReasonREASON_WAY_OUT:            plan.ReasonWayOut,
 	bpf.CReasonREASON_BROUGHT_IN:         plan.ReasonBroughtIn,
+	bpf.CReasonREASON_OTHER_FAMILY:       plan.ReasonOtherFamily,
 	bpf.CReasonREASON_UNDECIDED:          "its target could not be worked out, and the rule may cover it",
 	bpf.CReasonREASON_RULE_BENEATH:       "the rule covers something beneath this path",
 }

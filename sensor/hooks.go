@@ -46,6 +46,7 @@ var surveyHook = hook{program: bpf.CProgSurveyTask, target: "task"}
 type needs struct {
 	places, covers, restrictsRun, fences      bool
 	follows, scripts, users, digests          bool
+	suspects, confinesScripts                 bool
 	confinesRuns, logsOpens, logsExecs, peers bool
 	untraceable, devices, isolates, locks     bool
 	hardens                                   func(policy.Switch) bool
@@ -55,7 +56,7 @@ type needs struct {
 func everyHook(cached bool) []hook {
 	list, _ := needs{
 		places: true, covers: true, restrictsRun: true, fences: true, follows: true, users: true, digests: true, confinesRuns: true,
-		peers: true, isolates: true, locks: true, hardens: func(policy.Switch) bool { return true },
+		confinesScripts: true, peers: true, isolates: true, locks: true, hardens: func(policy.Switch) bool { return true },
 	}.hooks(cached)
 	return append(list, canaryHook...)
 }
@@ -65,7 +66,8 @@ func needsOf(p *plan.Plan, ofBase needs) needs {
 	harden := p.Harden
 	n := needs{
 		places: ofBase.places, covers: ofBase.covers, restrictsRun: ofBase.restrictsRun, scripts: ofBase.scripts,
-		logsOpens: p.LogOpens, logsExecs: p.LogExecs, peers: len(p.Networks) > 0,
+		confinesScripts: ofBase.confinesScripts,
+		logsOpens:       p.LogOpens, logsExecs: p.LogExecs, peers: len(p.Networks) > 0,
 		devices: len(p.Devices) > 0, isolates: p.Isolation != nil, locks: p.Lock != nil,
 		hardens: func(name policy.Switch) bool { return harden[string(name)] != nil },
 	}
@@ -75,6 +77,7 @@ func needsOf(p *plan.Plan, ofBase needs) needs {
 		n.covers = n.covers || mark.Rule != nil || mark.Warden != nil
 		n.restrictsRun = n.restrictsRun || mark.Rule != nil && mark.Rule.RestrictsRun
 		n.scripts = n.scripts || mark.ScriptOf != nil
+		n.confinesScripts = n.confinesScripts || slices.ContainsFunc(mark.Suspects, func(s plan.Suspect) bool { return s.Role == plan.AsScript })
 	}
 	for _, mark := range p.Marks {
 		note(mark)
@@ -85,6 +88,7 @@ func needsOf(p *plan.Plan, ofBase needs) needs {
 	}
 	for _, program := range p.Programs {
 		n.users = n.users || program.UID != nil && !program.HasExe
+		n.suspects = n.suspects || program.Binds && program.HasExe
 		n.digests = n.digests || program.Verity != nil
 		n.untraceable = n.untraceable || program.Untraceable != nil
 		n.confinesRuns = n.confinesRuns || program.OnlyRuns != nil
@@ -117,12 +121,15 @@ func (n needs) hooks(cached bool) (list []hook, detours bpf.CDetour) {
 	add(n.places, tracks(bpf.CProgFilesystemDeleted, "sb_delete"))
 	add(cached && n.places, tracks(bpf.CProgInodeFreed, "inode_free_security"),
 		tracks(bpf.CProgMoveEnds, moveFunction), tracks(bpf.CProgMoveStarts, moveFunction))
-	add(n.covers, tracks(bpf.CProgFilesystemMade, "sb_kern_mount"), tracks(bpf.CProgMountAsked, "sb_mount"), tracks(bpf.CProgMountMoved, "move_mount"))
+	add(n.covers || n.suspects, tracks(bpf.CProgMounterFreed, "task_free"), tracks(bpf.CProgFilesystemMade, "sb_kern_mount"),
+		tracks(bpf.CProgMountAsked, "sb_mount"), tracks(bpf.CProgMountMoved, "move_mount"))
 	add(n.digests, tracks(bpf.CProgFileRead, "file_permission"))
 	add(n.follows, tracks(bpf.CProgTaskFreed, "task_free"), tracks(bpf.CProgExecStarts, "bprm_creds_for_exec"),
 		tracks(bpf.CProgLoaderChosen, "bprm_open_interpreter"),
 		tracks(bpf.CProgExecCommits, "bprm_committed_creds"), tracks(bpf.CProgTaskForks, "task_alloc"))
 	add(n.users, tracks(bpf.CProgUserChanges, "task_fix_setuid"))
+	add(n.confinesScripts, tracks(bpf.CProgScriptOpened, "file_open"))
+	add(n.hardens(policy.HardenFilelessExec) || n.hardens(policy.HardenAnonymousExec), tracks(bpf.CProgFileReplaced, "inode_rename"))
 
 	add(opens, guards(bpf.CProgFileOpen, "file_open"))
 	add(!opens, canaryHook)
@@ -134,8 +141,9 @@ func (n needs) hooks(cached bool) (list []hook, detours bpf.CDetour) {
 	add(n.restrictsRun, guards(bpf.CProgMapFile, "mmap_file"), guards(bpf.CProgProtectFile, "file_mprotect"))
 	add(n.fences, guards(bpf.CProgFenceMount, "sb_mount", "move_mount", "sb_pivotroot"), guards(bpf.CProgFenceUnmount, "sb_umount"))
 	add(n.confinesRuns || n.logsExecs, guards(bpf.CProgExecConfined, "bprm_creds_for_exec"))
-	add(n.peers, guards(bpf.CProgSocketConnects, "socket_connect"), guards(bpf.CProgSocketSends, "socket_sendmsg"))
-	add(n.isolates, guards(bpf.CProgIsolateFile, "file_permission"),
+	add(n.peers, guards(bpf.CProgSocketConnects, "socket_connect"), guards(bpf.CProgSocketSends, "socket_sendmsg"),
+		guards(bpf.CProgSctpConnects, "sctp_bind_connect"))
+	add(n.isolates, guards(bpf.CProgIsolateFile, "file_permission"), guards(bpf.CProgIsolateSctp, "sctp_bind_connect"),
 		guards(bpf.CProgIsolateSocket, "socket_connect", "socket_accept", "socket_sendmsg", "socket_recvmsg"))
 	add(n.untraceable || n.fences || n.hardens(policy.HardenPtrace), guards(bpf.CProgTraceAttach, "ptrace_access_check"))
 	add(n.hardens(policy.HardenPtrace), guards(bpf.CProgTraceMe, "ptrace_traceme"))

@@ -79,7 +79,7 @@ func (l *layout) openBase(in *install) (tables.Arrays, error) {
 	words, wordsErr := mapBase[uint64](l, bpf.CMapWords)
 	// The kernel side heeds these flags only in a staged policy, and a copy must not pass for news.
 	for i := range nodes {
-		nodes[i].Flags &^= uint8(bpf.CNodeFlagNODE_FRESH)
+		nodes[i].Flags &^= uint16(bpf.CNodeFlagNODE_FRESH)
 	}
 	for i := range programs {
 		programs[i].Flags &^= uint32(bpf.CProgramFlagPROGRAM_FRESH)

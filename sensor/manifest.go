@@ -89,6 +89,9 @@ func (m *manifest) addRule(rule *plan.Rule) {
 		}
 	}
 	entry.Actions |= 1 << slices.Index(tables.Actions, policy.Action(rule.Action))
+	if rule.OfContainer && rule.Action != string(policy.Audit) {
+		entry.Actions |= 1 << bpf.CActionACTION_DENY
+	}
 	if rule.Quiet.Everyone || len(rule.Quiet.Programs) > 0 {
 		entry.Actions |= 1 << bpf.CActionACTION_QUIET
 	}

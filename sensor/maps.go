@@ -23,7 +23,8 @@ const (
 )
 
 var ledgerMaps = []string{
-	ledgerMap, bpf.CMapCounters, bpf.CMapTallies, bpf.CMapFilesystems, bpf.CMapRelaxations, bpf.CMapHandover, bpf.CMapEvents,
+	ledgerMap, bpf.CMapCounters, bpf.CMapTallies, bpf.CMapFilesystems, bpf.CMapRelaxations, bpf.CMapReplaced,
+	bpf.CMapHandover, bpf.CMapEvents,
 }
 
 // spec is the kernel side, ready to load.

@@ -25,14 +25,17 @@ const (
 )
 
 type CAdoption struct {
-	_         structs.HostLayout
-	Stamp     uint64
-	Name      uint64
-	Args      uint64
-	Env       uint64
-	EnvEnd    uint64
-	Inherited CProcess
-	_         [4]byte
+	_             structs.HostLayout
+	Stamp         uint64
+	Name          uint64
+	Args          uint64
+	Env           uint64
+	EnvEnd        uint64
+	Script        uint64
+	ScriptArgs    uint64
+	ScriptArgsEnd uint64
+	Inherited     CProcess
+	_             [4]byte
 }
 
 type CBucket struct {
@@ -210,8 +213,9 @@ const (
 	CFixedNodeNODE_PROC                  CFixedNode = 8
 	CFixedNodeNODE_SYS                   CFixedNode = 9
 	CFixedNodeNODE_PATHLESS              CFixedNode = 10
-	CFixedNodeNODE_ADDRESSES             CFixedNode = 11
-	CFixedNodeNODE_FIXED_COUNT           CFixedNode = 12
+	CFixedNodeNODE_ANY_FILE              CFixedNode = 11
+	CFixedNodeNODE_ADDRESSES             CFixedNode = 12
+	CFixedNodeNODE_FIXED_COUNT           CFixedNode = 13
 )
 
 type CFold uint32
@@ -300,6 +304,8 @@ type CLink uint32
 
 const (
 	CLinkLINK_FIRST_FREE     CLink = 1073741824
+	CLinkLINK_SCRIPT_NAMES   CLink = 2147483640
+	CLinkLINK_RULE_CGROUPS   CLink = 2147483641
 	CLinkLINK_SUCCESSORS     CLink = 2147483642
 	CLinkLINK_FENCED_DEVICES CLink = 2147483643
 	CLinkLINK_WILDCARDS      CLink = 2147483644
@@ -346,29 +352,30 @@ type CMoverKey struct {
 }
 
 type CNode struct {
-	_               structs.HostLayout
-	Rule            uint64
-	May             [3]uint32
-	Owners          [3]uint32
-	Refused         uint32
-	Quiet           uint32
-	End             uint32
-	FirstAnnexed    uint32
-	Annexed         uint32
-	Warden          uint32
-	Programs        uint32
-	ScriptOf        uint32
-	CwdOf           uint32
-	HeirOf          uint32
-	RunnableBy      uint32
-	ReadableBy      uint32
-	WritableBy      uint32
-	ReadableBeneath uint32
-	Likeness        uint32
-	Action          uint8
-	Flags           uint8
-	Logged          uint8
-	HasAnnex        uint8
+	_                 structs.HostLayout
+	Rule              uint64
+	May               [3]uint32
+	Owners            [3]uint32
+	Refused           uint32
+	Quiet             uint32
+	End               uint32
+	FirstAnnexed      uint32
+	Annexed           uint32
+	Warden            uint32
+	Programs          uint32
+	Suspects          uint32
+	ScriptOf          uint32
+	ConfiningScriptOf uint32
+	CwdOf             uint32
+	HeirOf            uint32
+	RunnableBy        uint32
+	ReadableBy        uint32
+	WritableBy        uint32
+	ReadableBeneath   uint32
+	Likeness          uint32
+	Flags             uint16
+	Action            uint8
+	Logged            uint8
 }
 
 type CNodeFlag uint32
@@ -382,6 +389,10 @@ const (
 	CNodeFlagPOLICY_LOGS_OPENS       CNodeFlag = 32
 	CNodeFlagPOLICY_LOGS_EXECS       CNodeFlag = 64
 	CNodeFlagNODE_LAUNCHER           CNodeFlag = 128
+	CNodeFlagNODE_OF_CONTAINER       CNodeFlag = 256
+	CNodeFlagNODE_OF_ENGINE          CNodeFlag = 512
+	CNodeFlagNODE_HAS_ANNEX          CNodeFlag = 1024
+	CNodeFlagPOLICY_REFUSES          CNodeFlag = 2048
 )
 
 type COmission uint32
@@ -459,6 +470,8 @@ const (
 	CProcessFlagPROCESS_ON_TRUST      CProcessFlag = 2
 	CProcessFlagPROCESS_AWAITS        CProcessFlag = 4
 	CProcessFlagPROCESS_LAUNCHES      CProcessFlag = 8
+	CProcessFlagPROCESS_STARTS_UNIT   CProcessFlag = 16
+	CProcessFlagPROCESS_LAUNCH_FLAGS  CProcessFlag = 24
 	CProcessFlagPROCESS_FLAG_MASK     CProcessFlag = 65535
 	CProcessFlagPROCESS_ACCOUNT_SHIFT CProcessFlag = 16
 )
@@ -503,13 +516,14 @@ type CProgramLink uint32
 
 const (
 	CProgramLinkSTRINGS_ARGS        CProgramLink = 0
-	CProgramLinkSTRINGS_ENV         CProgramLink = 1
-	CProgramLinkSTRINGS_SCRIPT      CProgramLink = 2
-	CProgramLinkSTRINGS_NAME        CProgramLink = 3
-	CProgramLinkSTRINGS_SEARCH_PATH CProgramLink = 4
-	CProgramLinkSTRINGS_UNIT_START  CProgramLink = 5
-	CProgramLinkSTRINGS_UNIT_END    CProgramLink = 6
-	CProgramLinkSTRINGS_COUNT       CProgramLink = 7
+	CProgramLinkSTRINGS_SCRIPT_ARGS CProgramLink = 1
+	CProgramLinkSTRINGS_ENV         CProgramLink = 2
+	CProgramLinkSTRINGS_SCRIPT      CProgramLink = 3
+	CProgramLinkSTRINGS_NAME        CProgramLink = 4
+	CProgramLinkSTRINGS_SEARCH_PATH CProgramLink = 5
+	CProgramLinkSTRINGS_UNIT_START  CProgramLink = 6
+	CProgramLinkSTRINGS_UNIT_END    CProgramLink = 7
+	CProgramLinkSTRINGS_COUNT       CProgramLink = 8
 )
 
 type CReason uint32
@@ -532,6 +546,7 @@ const (
 	CReasonREASON_REFUSED_PROGRAM    CReason = 14
 	CReasonREASON_WAY_OUT            CReason = 15
 	CReasonREASON_BROUGHT_IN         CReason = 16
+	CReasonREASON_OTHER_FAMILY       CReason = 17
 )
 
 type CSection uint32
@@ -581,6 +596,7 @@ type CState struct {
 		_     [12]byte
 	}
 	MountChanges      uint64
+	ReplacementsSince uint64
 	CommandInode      uint64
 	CommandDevice     uint32
 	CommandGeneration uint32
@@ -590,7 +606,7 @@ type CState struct {
 	Accounts          [4096]uint32
 	_                 [4]byte
 	Passes            [8192]uint64
-	_                 [24]byte
+	_                 [16]byte
 }
 
 type CStringMatch uint32
@@ -612,10 +628,18 @@ type CSurvey struct {
 type CSurveyState uint32
 
 const (
-	CSurveyStateSURVEY_SETTLED    CSurveyState = 0
-	CSurveyStateSURVEY_CHANGED    CSurveyState = 1
-	CSurveyStateSURVEY_NEEDS_TEXT CSurveyState = 2
-	CSurveyStateSURVEY_BUSY       CSurveyState = 3
+	CSurveyStateSURVEY_SETTLED      CSurveyState = 0
+	CSurveyStateSURVEY_CHANGED      CSurveyState = 1
+	CSurveyStateSURVEY_NEEDS_TEXT   CSurveyState = 2
+	CSurveyStateSURVEY_BUSY         CSurveyState = 3
+	CSurveyStateSURVEY_UNCONFINABLE CSurveyState = 4
+)
+
+type CSuspect uint32
+
+const (
+	CSuspectSUSPECT_INTERPRETS CSuspect = 65536
+	CSuspectSUSPECT_AS_SHELL   CSuspect = 131072
 )
 
 type CTableEntry uint32
@@ -675,6 +699,7 @@ const (
 	CMapProcesses            = "processes"
 	CMapPrograms             = "programs"
 	CMapRelaxations          = "relaxations"
+	CMapReplaced             = "replaced"
 	CMapSources              = "sources"
 	CMapSwappedLoaders       = "swapped_loaders"
 	CMapTallies              = "tallies"
@@ -691,6 +716,7 @@ const (
 	CProgFileIoctl           = "file_ioctl"
 	CProgFileOpen            = "file_open"
 	CProgFileRead            = "file_read"
+	CProgFileReplaced        = "file_replaced"
 	CProgFileSignals         = "file_signals"
 	CProgFilesystemDeleted   = "filesystem_deleted"
 	CProgFilesystemMade      = "filesystem_made"
@@ -699,6 +725,7 @@ const (
 	CProgInodeLink           = "inode_link"
 	CProgInodeRename         = "inode_rename"
 	CProgIsolateFile         = "isolate_file"
+	CProgIsolateSctp         = "isolate_sctp"
 	CProgIsolateSocket       = "isolate_socket"
 	CProgLimitSet            = "limit_set"
 	CProgLoaderChosen        = "loader_chosen"
@@ -707,10 +734,13 @@ const (
 	CProgMapOpened           = "map_opened"
 	CProgMountAsked          = "mount_asked"
 	CProgMountMoved          = "mount_moved"
+	CProgMounterFreed        = "mounter_freed"
 	CProgMoveEnds            = "move_ends"
 	CProgMoveStarts          = "move_starts"
 	CProgProtectAnonymous    = "protect_anonymous"
 	CProgProtectFile         = "protect_file"
+	CProgScriptOpened        = "script_opened"
+	CProgSctpConnects        = "sctp_connects"
 	CProgSignalSent          = "signal_sent"
 	CProgSocketConnects      = "socket_connects"
 	CProgSocketSends         = "socket_sends"
@@ -783,6 +813,7 @@ type CProgramSpecs struct {
 	FileIoctl           *ebpf.ProgramSpec `ebpf:"file_ioctl"`
 	FileOpen            *ebpf.ProgramSpec `ebpf:"file_open"`
 	FileRead            *ebpf.ProgramSpec `ebpf:"file_read"`
+	FileReplaced        *ebpf.ProgramSpec `ebpf:"file_replaced"`
 	FileSignals         *ebpf.ProgramSpec `ebpf:"file_signals"`
 	FilesystemDeleted   *ebpf.ProgramSpec `ebpf:"filesystem_deleted"`
 	FilesystemMade      *ebpf.ProgramSpec `ebpf:"filesystem_made"`
@@ -791,6 +822,7 @@ type CProgramSpecs struct {
 	InodeLink           *ebpf.ProgramSpec `ebpf:"inode_link"`
 	InodeRename         *ebpf.ProgramSpec `ebpf:"inode_rename"`
 	IsolateFile         *ebpf.ProgramSpec `ebpf:"isolate_file"`
+	IsolateSctp         *ebpf.ProgramSpec `ebpf:"isolate_sctp"`
 	IsolateSocket       *ebpf.ProgramSpec `ebpf:"isolate_socket"`
 	LimitSet            *ebpf.ProgramSpec `ebpf:"limit_set"`
 	LoaderChosen        *ebpf.ProgramSpec `ebpf:"loader_chosen"`
@@ -799,10 +831,13 @@ type CProgramSpecs struct {
 	MapOpened           *ebpf.ProgramSpec `ebpf:"map_opened"`
 	MountAsked          *ebpf.ProgramSpec `ebpf:"mount_asked"`
 	MountMoved          *ebpf.ProgramSpec `ebpf:"mount_moved"`
+	MounterFreed        *ebpf.ProgramSpec `ebpf:"mounter_freed"`
 	MoveEnds            *ebpf.ProgramSpec `ebpf:"move_ends"`
 	MoveStarts          *ebpf.ProgramSpec `ebpf:"move_starts"`
 	ProtectAnonymous    *ebpf.ProgramSpec `ebpf:"protect_anonymous"`
 	ProtectFile         *ebpf.ProgramSpec `ebpf:"protect_file"`
+	ScriptOpened        *ebpf.ProgramSpec `ebpf:"script_opened"`
+	SctpConnects        *ebpf.ProgramSpec `ebpf:"sctp_connects"`
 	SignalSent          *ebpf.ProgramSpec `ebpf:"signal_sent"`
 	SocketConnects      *ebpf.ProgramSpec `ebpf:"socket_connects"`
 	SocketSends         *ebpf.ProgramSpec `ebpf:"socket_sends"`
@@ -838,6 +873,7 @@ type CMapSpecs struct {
 	Processes      *ebpf.MapSpec `ebpf:"processes"`
 	Programs       *ebpf.MapSpec `ebpf:"programs"`
 	Relaxations    *ebpf.MapSpec `ebpf:"relaxations"`
+	Replaced       *ebpf.MapSpec `ebpf:"replaced"`
 	Sources        *ebpf.MapSpec `ebpf:"sources"`
 	SwappedLoaders *ebpf.MapSpec `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
@@ -895,6 +931,7 @@ type CMaps struct {
 	Processes      *ebpf.Map `ebpf:"processes"`
 	Programs       *ebpf.Map `ebpf:"programs"`
 	Relaxations    *ebpf.Map `ebpf:"relaxations"`
+	Replaced       *ebpf.Map `ebpf:"replaced"`
 	Sources        *ebpf.Map `ebpf:"sources"`
 	SwappedLoaders *ebpf.Map `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.Map `ebpf:"tallies"`
@@ -922,6 +959,7 @@ func (m *CMaps) Close() error {
 		m.Processes,
 		m.Programs,
 		m.Relaxations,
+		m.Replaced,
 		m.Sources,
 		m.SwappedLoaders,
 		m.Tallies,
@@ -957,6 +995,7 @@ type CPrograms struct {
 	FileIoctl           *ebpf.Program `ebpf:"file_ioctl"`
 	FileOpen            *ebpf.Program `ebpf:"file_open"`
 	FileRead            *ebpf.Program `ebpf:"file_read"`
+	FileReplaced        *ebpf.Program `ebpf:"file_replaced"`
 	FileSignals         *ebpf.Program `ebpf:"file_signals"`
 	FilesystemDeleted   *ebpf.Program `ebpf:"filesystem_deleted"`
 	FilesystemMade      *ebpf.Program `ebpf:"filesystem_made"`
@@ -965,6 +1004,7 @@ type CPrograms struct {
 	InodeLink           *ebpf.Program `ebpf:"inode_link"`
 	InodeRename         *ebpf.Program `ebpf:"inode_rename"`
 	IsolateFile         *ebpf.Program `ebpf:"isolate_file"`
+	IsolateSctp         *ebpf.Program `ebpf:"isolate_sctp"`
 	IsolateSocket       *ebpf.Program `ebpf:"isolate_socket"`
 	LimitSet            *ebpf.Program `ebpf:"limit_set"`
 	LoaderChosen        *ebpf.Program `ebpf:"loader_chosen"`
@@ -973,10 +1013,13 @@ type CPrograms struct {
 	MapOpened           *ebpf.Program `ebpf:"map_opened"`
 	MountAsked          *ebpf.Program `ebpf:"mount_asked"`
 	MountMoved          *ebpf.Program `ebpf:"mount_moved"`
+	MounterFreed        *ebpf.Program `ebpf:"mounter_freed"`
 	MoveEnds            *ebpf.Program `ebpf:"move_ends"`
 	MoveStarts          *ebpf.Program `ebpf:"move_starts"`
 	ProtectAnonymous    *ebpf.Program `ebpf:"protect_anonymous"`
 	ProtectFile         *ebpf.Program `ebpf:"protect_file"`
+	ScriptOpened        *ebpf.Program `ebpf:"script_opened"`
+	SctpConnects        *ebpf.Program `ebpf:"sctp_connects"`
 	SignalSent          *ebpf.Program `ebpf:"signal_sent"`
 	SocketConnects      *ebpf.Program `ebpf:"socket_connects"`
 	SocketSends         *ebpf.Program `ebpf:"socket_sends"`
@@ -1003,6 +1046,7 @@ func (p *CPrograms) Close() error {
 		p.FileIoctl,
 		p.FileOpen,
 		p.FileRead,
+		p.FileReplaced,
 		p.FileSignals,
 		p.FilesystemDeleted,
 		p.FilesystemMade,
@@ -1011,6 +1055,7 @@ func (p *CPrograms) Close() error {
 		p.InodeLink,
 		p.InodeRename,
 		p.IsolateFile,
+		p.IsolateSctp,
 		p.IsolateSocket,
 		p.LimitSet,
 		p.LoaderChosen,
@@ -1019,10 +1064,13 @@ func (p *CPrograms) Close() error {
 		p.MapOpened,
 		p.MountAsked,
 		p.MountMoved,
+		p.MounterFreed,
 		p.MoveEnds,
 		p.MoveStarts,
 		p.ProtectAnonymous,
 		p.ProtectFile,
+		p.ScriptOpened,
+		p.SctpConnects,
 		p.SignalSent,
 		p.SocketConnects,
 		p.SocketSends,

@@ -46,7 +46,10 @@ func (m *Mark) Includes(other *Mark) bool {
 			return false
 		}
 	}
-	return (other.Rule == nil || other.Rule == m.Rule && other.Mirror == m.Mirror) &&
+	if slices.ContainsFunc(other.Suspects, func(suspect Suspect) bool { return !slices.Contains(m.Suspects, suspect) }) {
+		return false
+	}
+	return (other.Rule == nil || other.Rule == m.Rule && other.Mirror == m.Mirror) && (!other.OfEngine || m.OfEngine) &&
 		(other.Warden == nil || other.Warden == m.Warden && other.WardenMirror == m.WardenMirror) &&
 		(!other.Staging || m.Staging) && (!other.Launcher || m.Launcher)
 }

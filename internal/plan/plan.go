@@ -31,6 +31,8 @@ type Plan struct {
 	FencedDevices map[DeviceNode]*Fences
 	// Containers maps a container's cgroup to the programs whose selector picks it.
 	Containers map[uint64][]int
+	// Selected holds the cgroups of the containers that each rule selects, where it matters: see Rule.OfContainer.
+	Selected map[*Rule][]uint64
 	// Awaited stands for the marks that a selected container will bring, whether or not one runs.
 	Awaited []*Mark
 
@@ -95,6 +97,8 @@ type Mark struct {
 	Order int
 	// Mirror is set when Rule is there as an overlay's copy of a covered path.
 	Mirror bool
+	// OfEngine is set on a file that an engine keeps for a container, such as its /etc/hosts.
+	OfEngine bool
 	// Warden must agree to any write at or beneath the location, whatever rule covers it.
 	Warden       *Rule
 	WardenMirror bool
@@ -105,6 +109,7 @@ type Mark struct {
 	ExeOf    []int
 	ScriptOf []int
 	CwdOf    []int
+	Suspects []Suspect
 	// Launcher is set on the executable with which systemd sets up a unit's processes.
 	Launcher bool
 	// These also apply beneath it.
@@ -112,6 +117,25 @@ type Mark struct {
 	RunnableBy []int
 	Fences
 }
+
+// Suspect ties a file to a program that confines whatever may be it. No grant ever goes by one.
+type Suspect struct {
+	Program int
+	Role    Role
+}
+
+// Role is what a file may be to a program.
+type Role int
+
+// The roles.
+const (
+	// AsExecutable is also that of a working directory.
+	AsExecutable Role = iota
+	AsInterpreter
+	// AsShell is an interpreter only under a name that ends in "sh", as BusyBox is.
+	AsShell
+	AsScript
+)
 
 // Fences lists the programs that have something within their only_reads or only_writes.
 type Fences struct {
@@ -144,6 +168,8 @@ type Rule struct {
 	// Refused lists the programs that, with all they start, have no right under the rule.
 	Refused []int
 	Quiet   Set
+	// OfContainer is set when it selects containers. It kills and isolates only their processes.
+	OfContainer bool
 	// RestrictsRun is set when some who may read may not run.
 	RestrictsRun bool
 	// Rank orders wardens: of two that cover a location, the higher stands.
@@ -186,6 +212,8 @@ type Program struct {
 	SearchPaths []Text
 	// Scripts lists the names by which the interpreter is given the script.
 	Scripts []string
+	// ScriptArgs are the accepted arguments after the script's name.
+	ScriptArgs Text
 	// Env lists the code-loading variables that it may have, as NAME=value and a NUL.
 	Env        []Text
 	IgnoresEnv bool

@@ -19,6 +19,8 @@ const (
 	ReasonRefused   = "the rule refuses this program, and all that it starts"
 	ReasonWayOut    = "a fenced process may not mount, unmount or make a device"
 	ReasonBroughtIn = "the new name would let the process read it"
+	// ReasonOtherFamily is for a socket whose peers are no addresses that a policy can name.
+	ReasonOtherFamily = "its kind of socket dials by itself, to a peer that cannot be judged"
 )
 
 // ReasonVariable names the variable that cost a process its grants.

@@ -35,7 +35,7 @@ func (b *builder) extendTree(at plan.Location, place uint32, entries []entry, ab
 		name, beneath, others := firstChild(entries)
 		child, next := b.base.name(index, name), plan.Location{Device: at.Device, Path: path.Join(at.Path, name)}
 		if child == 0 {
-			node.HasAnnex = 1
+			node.Flags |= uint16(bpf.CNodeFlagNODE_HAS_ANNEX)
 			child = b.addTree(spot{filesystem: b.numbers.Filesystems[at.Device], text: strings.TrimPrefix(next.Path, "/") + "/"}, beneath, here)
 		} else {
 			child = b.extendTree(next, child, beneath, here)

@@ -97,7 +97,7 @@ func TestAnAnnexGivesEachFileWhatWholeTablesDo(t *testing.T) {
 				t.Fatalf("seed %d: %s on %d: got %s, want %s", seed, file, id, got.describe(id, file), want.describe(id, file))
 			}
 			// The base's trie must either be right, or say that it is not.
-			if place := old.byTrie(file); got.Nodes.added[nodeOf(place)].HasAnnex == 0 && place != got.byPieces(file) {
+			if place := old.byTrie(file); got.Nodes.added[nodeOf(place)].Flags&uint16(bpf.CNodeFlagNODE_HAS_ANNEX) == 0 && place != got.byPieces(file) {
 				t.Fatalf("seed %d: the trie gives %s the place %#x, and the pieces %#x", seed, file, place, got.byPieces(file))
 			}
 		}

@@ -21,7 +21,7 @@ type entry struct {
 }
 
 func (e entry) isRuledChild() bool {
-	return strings.IndexByte(e.text, '/') == len(e.text)-1 && (e.mark.Rule != nil || e.mark.Warden != nil || !e.mark.IsEmpty())
+	return strings.IndexByte(e.text, '/') == len(e.text)-1 && (e.mark.Rule != nil || e.mark.Warden != nil || e.mark.OfEngine || !e.mark.IsEmpty())
 }
 
 // firstChild splits off the sorted entries that start with the first one's name, and takes that name from them.
@@ -45,7 +45,7 @@ func readersOf(entries []entry) (readers []int) {
 type cover struct {
 	rule, warden         *plan.Rule
 	mirror, wardenMirror bool
-	staging              bool
+	staging, ofEngine    bool
 	heirOf, runnableBy   []int
 	fences               plan.Fences
 }
@@ -57,7 +57,7 @@ func (c cover) with(mark *plan.Mark) cover {
 	if mark.Warden != nil && (c.warden == nil || mark.Warden.Rank > c.warden.Rank) {
 		c.warden, c.wardenMirror = mark.Warden, mark.WardenMirror
 	}
-	c.staging = c.staging || mark.Staging
+	c.staging, c.ofEngine = c.staging || mark.Staging, c.ofEngine || mark.OfEngine
 	c.heirOf = append(slices.Clip(c.heirOf), mark.HeirOf...)
 	c.runnableBy = append(slices.Clip(c.runnableBy), mark.RunnableBy...)
 	c.fences = c.fences.With(mark.Fences)
@@ -71,6 +71,7 @@ func (b *builder) addFiles() error {
 		entries[id], devices[id] = append(entries[id], entry{strings.TrimLeft(location.Path+"/", "/"), mark}), location.Device
 	}
 	b.addWardens()
+	first := b.Nodes.Len()
 	// New filesystems come first, and the oldest of them first, so that one more moves no other's nodes.
 	ids := slices.Sorted(maps.Keys(entries))
 	slices.SortStableFunc(ids, func(x, y uint32) int { return cmp.Compare(b.base.number(0, uint64(x)), b.base.number(0, uint64(y))) })
@@ -86,6 +87,7 @@ func (b *builder) addFiles() error {
 		b.tree.noteChild("", root)
 		b.Shapes[id] = b.tree.shape.Sum64()
 	}
+	b.setAnyFileNode(first)
 	if b.tooIntricate {
 		return errors.New(`the policy's names with a "*" overlap in too many ways; use fewer that have a "*" at both ends`)
 	} else if b.isOverfull() {
@@ -123,6 +125,7 @@ func ownMark(entries []entry) (own plan.Mark, beneath []entry) {
 		own.Warden, own.WardenMirror, own.Staging = cmp.Or(own.Warden, mark.Warden), own.WardenMirror || mark.WardenMirror, own.Staging || mark.Staging
 		own.ExeOf, own.ScriptOf, own.CwdOf = append(own.ExeOf, mark.ExeOf...), append(own.ScriptOf, mark.ScriptOf...), append(own.CwdOf, mark.CwdOf...)
 		own.HeirOf, own.RunnableBy = append(own.HeirOf, mark.HeirOf...), append(own.RunnableBy, mark.RunnableBy...)
+		own.Suspects, own.OfEngine = append(own.Suspects, mark.Suspects...), own.OfEngine || mark.OfEngine
 		own.Fences, own.Launcher = own.With(mark.Fences), own.Launcher || mark.Launcher
 	}
 	if ruling != nil {
@@ -136,7 +139,7 @@ func (b *builder) addTree(at spot, entries []entry, above cover) uint32 {
 	own, entries := ownMark(entries)
 	here := above.with(&own)
 	index := b.addFileNode(here, &own, entries)
-	for _, program := range own.ExeOf {
+	for _, program := range executableOf(&own) {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", b.numbers.Programs[program], at.filesystem, at.text))
 		b.Executables[binary.LittleEndian.Uint64(sum[:])] = index
 	}
@@ -192,7 +195,8 @@ func (b *builder) addNamedChildren(parent spot, index uint32, entries []entry, p
 
 func (b *builder) addFileNode(here cover, own *plan.Mark, beneath []entry) uint32 {
 	node := b.fields(here.rule)
-	node.Flags = uint8(flagIf(here.mirror, bpf.CNodeFlagNODE_MIRROR) | flagIf(here.staging, bpf.CNodeFlagNODE_STAGING))
+	node.Flags |= uint16(flagIf(here.mirror, bpf.CNodeFlagNODE_MIRROR) | flagIf(here.staging, bpf.CNodeFlagNODE_STAGING) |
+		flagIf(here.ofEngine, bpf.CNodeFlagNODE_OF_ENGINE))
 	node.Warden = b.wardens[warden{here.warden, here.wardenMirror}]
 	node.HeirOf, node.RunnableBy = b.setOf(here.heirOf), b.setOf(here.runnableBy)
 	node.ReadableBy, node.WritableBy = b.setOf(here.fences.ReadableBy), b.setOf(here.fences.WritableBy)
@@ -200,7 +204,8 @@ func (b *builder) addFileNode(here cover, own *plan.Mark, beneath []entry) uint3
 
 	node.ReadableBeneath = b.setWith(node.ReadableBy, readersOf(beneath))
 	node.Programs, node.ScriptOf, node.CwdOf = b.listOf(own.ExeOf), b.setOf(own.ScriptOf), b.setOf(own.CwdOf)
-	node.Flags |= uint8(flagIf(own.Launcher, bpf.CNodeFlagNODE_LAUNCHER))
+	node.Suspects, node.ConfiningScriptOf = b.suspects(own.Suspects)
+	node.Flags |= uint16(flagIf(own.Launcher, bpf.CNodeFlagNODE_LAUNCHER))
 	return b.Nodes.add(node)
 }
 
@@ -224,7 +229,7 @@ func (b *builder) addWardens() {
 		if used[rule] && b.wardens[warden{rule, false}] == 0 {
 			node := b.fields(rule)
 			b.wardens[warden{rule, false}] = b.Nodes.add(node)
-			node.Flags |= uint8(bpf.CNodeFlagNODE_MIRROR)
+			node.Flags |= uint16(bpf.CNodeFlagNODE_MIRROR)
 			b.wardens[warden{rule, true}] = b.Nodes.add(node)
 		}
 	}

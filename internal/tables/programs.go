@@ -22,6 +22,11 @@ func (b *builder) addContainers() {
 	for _, cgroup := range slices.Sorted(maps.Keys(b.plan.Containers)) {
 		b.addNumber(uint32(bpf.CLinkLINK_CGROUPS), cgroup, b.setOf(b.plan.Containers[cgroup]))
 	}
+	for _, rule := range b.plan.Rules {
+		for _, cgroup := range b.plan.Selected[rule] {
+			b.addNumber(uint32(bpf.CLinkLINK_RULE_CGROUPS), RuleKey(rule.Name)^cgroup, 1)
+		}
+	}
 }
 
 func (b *builder) addSuccessors() {
@@ -53,7 +58,7 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 		Untraceable: b.ruleNode(source.Untraceable),
 		Flags: uint32(flagIf(source.Granted, bpf.CProgramFlagPROGRAM_GRANTED) |
 			flagIf(source.HasExe, bpf.CProgramFlagPROGRAM_HAS_EXE) |
-			flagIf(source.Scripts != nil, bpf.CProgramFlagPROGRAM_HAS_SCRIPT) |
+			flagIf(source.Scripts != nil && source.Args != nil, bpf.CProgramFlagPROGRAM_HAS_SCRIPT) |
 			flagIf(source.Args != nil, bpf.CProgramFlagPROGRAM_HAS_ARGS) |
 			flagIf(source.HasCwd, bpf.CProgramFlagPROGRAM_HAS_CWD) |
 			flagIf(source.Verity != nil, bpf.CProgramFlagPROGRAM_HAS_VERITY) |
@@ -84,6 +89,9 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 		}
 	}
 	add(bpf.CProgramLinkSTRINGS_ARGS, source.Args...)
+	if source.Binds && source.HasExe {
+		add(bpf.CProgramLinkSTRINGS_SCRIPT_ARGS, source.ScriptArgs)
+	}
 	add(bpf.CProgramLinkSTRINGS_ENV, source.Env...)
 	add(bpf.CProgramLinkSTRINGS_SEARCH_PATH, source.SearchPaths...)
 	for _, name := range slices.Sorted(maps.Keys(source.Names)) {

@@ -42,6 +42,7 @@ func (b *builder) fields(rule *plan.Rule) bpf.CNode {
 		return node
 	}
 	node = bpf.CNode{Rule: RuleKey(rule.Name), Refused: b.setOf(rule.Refused), Quiet: b.set(rule.Quiet), Action: uint8(slices.Index(Actions, policy.Action(rule.Action)))}
+	node.Flags = uint16(flagIf(rule.OfContainer, bpf.CNodeFlagNODE_OF_CONTAINER))
 	// Operations that share a position share a set. Only the lock and fences have such a pair, and treat them alike.
 	for number, operation := range Operations {
 		if set, concerned := rule.May[string(operation)]; concerned {
@@ -98,7 +99,9 @@ func (b *builder) addFixedNodes() {
 			flagIf(program.OnlyConnects != nil, bpf.CNodeFlagPOLICY_CONFINES_NETWORK)
 	}
 	flags |= flagIf(b.plan.LogOpens, bpf.CNodeFlagPOLICY_LOGS_OPENS) | flagIf(b.plan.LogExecs, bpf.CNodeFlagPOLICY_LOGS_EXECS)
-	b.setFixedNode(bpf.CFixedNodeNODE_POLICY, bpf.CNode{Programs: b.listOf(withoutExe), Flags: uint8(flags)})
+	refuses := slices.ContainsFunc(b.plan.Rules, func(rule *plan.Rule) bool { return rule.Action != string(policy.Audit) })
+	flags |= flagIf(refuses, bpf.CNodeFlagPOLICY_REFUSES)
+	b.setFixedNode(bpf.CFixedNodeNODE_POLICY, bpf.CNode{Programs: b.listOf(withoutExe), Flags: uint16(flags)})
 }
 
 func flagIf[Flag ~uint32](condition bool, flag Flag) Flag {

@@ -183,13 +183,19 @@ func (b *builder) setWith(set uint32, programs []int) uint32 {
 }
 
 func (b *builder) listOf(programs []int) uint32 {
-	if len(programs) == 0 {
+	slots := make([]uint64, len(programs))
+	for i, program := range programs {
+		slots[i] = uint64(Slot(b.numbers.Programs[program]))
+	}
+	return b.list(slots)
+}
+
+func (b *builder) list(items []uint64) uint32 {
+	if len(items) == 0 {
 		return 0
 	}
-	index := b.Words.add(uint64(len(programs)))
-	for _, program := range programs {
-		b.Words.add(uint64(Slot(b.numbers.Programs[program])))
-	}
+	index := b.Words.add(uint64(len(items)))
+	b.Words.add(items...)
 	return index
 }
 

@@ -51,9 +51,10 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 		canary  = " task_getioprio"
 		tasks   = " task_alloc task_free bprm_creds_for_exec bprm_committed_creds"
 		places  = " sb_delete inode_free_security __d_move"
-		files   = places + " sb_mount sb_kern_mount move_mount file_open file_ioctl inode_create inode_link inode_mkdir inode_mknod inode_removexattr inode_rename inode_rmdir inode_setattr inode_setxattr inode_symlink inode_unlink"
+		mounts  = places + " sb_mount sb_kern_mount move_mount task_free"
+		files   = mounts + " file_open file_ioctl inode_create inode_link inode_mkdir inode_mknod inode_removexattr inode_rename inode_rmdir inode_setattr inode_setxattr inode_symlink inode_unlink"
 		granted = files + tasks + " ptrace_access_check"
-		peers   = " socket_connect socket_sendmsg"
+		peers   = " socket_connect socket_sendmsg sctp_bind_connect"
 		maps    = " mmap_file file_mprotect"
 	)
 	w := newWorld(t)
@@ -69,15 +70,15 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 		{"programs: {p: {container: {name: c}, exe: /p}}\nrules: {r: {addresses: [192.0.2.1], connect: [p]}}", granted + peers},
 		{"rules: {r: {addresses: [192.0.2.1], connect: [$D/p]}}", granted + peers},
 		{"rules: {r: {files: [$D/s], action: isolate}}", files + tasks + peers + " socket_accept socket_recvmsg file_permission"},
-		{"programs: {p: {container: {name: c}, exe: /may-be-a-script, only_runs: []}}", "file_open" + tasks + places},
-		{"programs: {p: {exe: $D/p, only_runs: [$D/q]}}", canary + tasks + places},
+		{"programs: {p: {container: {name: c}, exe: /may-be-a-script, only_runs: []}}", "file_open" + tasks + mounts},
+		{"programs: {p: {exe: $D/p, only_runs: [$D/q]}}", canary + tasks + mounts},
 		{"programs: {p: {user: user, only_connects: [192.0.2.1]}}", canary + tasks + peers + " task_fix_setuid"},
 		{"harden: {loader_env: deny}", canary + tasks},
 		{"rules: {r: {addresses: [192.0.2.1]}}", canary + peers},
 		{"rules: {r: {devices: [gpu]}}", "file_open"},
 		{"harden: {ptrace: deny}", canary + " ptrace_access_check ptrace_traceme"},
-		{"harden: {fileless_exec: deny}", canary + " bprm_check_security"},
-		{"harden: {anonymous_exec: deny}", canary + maps},
+		{"harden: {fileless_exec: deny}", canary + " bprm_check_security inode_rename"},
+		{"harden: {anonymous_exec: deny}", canary + maps + " inode_rename"},
 		{"harden: {bpf: audit}", canary + " bpf"},
 		{"rules: {}", canary},
 		{"rules: {r: {files: [$D/s], read: [everyone]}}", files},

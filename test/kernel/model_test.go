@@ -44,8 +44,11 @@ type model struct {
 	annexes  int
 	compared int
 	refusals int
-	moves    int
-	history  [20][]any
+	// refusedPaths holds the ends of the calls that have failed since the records were last compared.
+	refusedPaths []string
+	isRecording  bool
+	moves        int
+	history      [20][]any
 }
 
 // plainTree spares the evaluator looking at the tree, which has no symlinks. What has not been seen is a directory.
@@ -88,7 +91,7 @@ func newModel(w *world, seed uint64) *model {
 	if seed%2 == 1 {
 		w.mount("-t tmpfs tmpfs $D/tree")
 	}
-	m.changePolicy = m.newPolicy
+	m.changePolicy, m.isRecording = m.newPolicy, true
 	m.newPolicy()
 	return m
 }
@@ -210,7 +213,10 @@ func (m *model) toggleMount() {
 	m.check(err)
 }
 
-var modelOperations = []string{"read", "read", "read", "write", "mkdir", "mkdir", "create", "remove", "remove", "link", "rename", "exchange", "chown"}
+var modelOperations = []string{
+	"read", "read", "read", "write", "mkdir", "mkdir", "create", "read-or-create", "write-or-create", "remove", "remove",
+	"link", "rename", "exchange", "chown",
+}
 
 // run returns the first disagreement.
 func (m *model) run(verdicts int) error {
@@ -238,12 +244,50 @@ func (m *model) stretch() error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	operations := append(slices.DeleteFunc(slices.Clone(m.operations), func(string) bool { return m.random.IntN(3) == 0 }), "read")
+	refusals, unreported := m.refusals, m.unreported()
 	for range scale(500, 3000) {
 		if err := m.step(operations[m.random.IntN(len(operations))]); err != nil {
 			return fmt.Errorf("%w, after %v, with mounts at %v", err, slices.Concat(m.history[m.compared%len(m.history):], m.history[:m.compared%len(m.history)]), m.mounts)
 		}
 	}
+	return m.compareRecords(uint64(m.refusals-refusals), m.unreported()-unreported)
+}
+
+func (m *model) unreported() (count uint64) {
+	if !m.isRecording {
+		return 0
+	}
+	stats := m.stats()
+	return stats.Suppressed["rate_limit"] + stats.Lost["ring_full"]
+}
+
+// compareRecords wants a violation for each call that was refused, and for no other.
+func (m *model) compareRecords(refusals, violations uint64) error {
+	defer func() { m.refusedPaths = nil }()
+	if !m.isRecording {
+		return nil
+	}
+	for _, event := range m.events() {
+		if event.Kind != sensor.Violation || !slices.Contains(m.refusedPaths, event.Path) {
+			return fmt.Errorf("wrong record: no call failed for %q", summary(event))
+		}
+		violations += event.Count
+	}
+	if violations != refusals {
+		return fmt.Errorf("wrong records: %d calls were refused, and %d violations reported", refusals, violations)
+	}
 	return nil
+}
+
+// dropCaches has the kernel forget which names exist. It is slow, so it comes before only some operations.
+func (m *model) dropCaches(operation string) {
+	oneIn := 400
+	if openFlags[operation]&unix.O_CREAT != 0 {
+		oneIn = 20
+	}
+	if m.isRecording && m.random.IntN(oneIn) == 0 {
+		m.check(os.WriteFile("/proc/sys/vm/drop_caches", []byte("2"), 0))
+	}
 }
 
 func (m *model) step(operation string) error {
@@ -252,6 +296,10 @@ func (m *model) step(operation string) error {
 	switch operation {
 	case "mkdir", "create":
 		from = free
+	case "read-or-create", "write-or-create":
+		if isDir {
+			from = free
+		}
 	case "remove":
 		from, isDir = m.leaf(there, isDir)
 	case "link", "rename", "exchange":
@@ -268,6 +316,7 @@ func (m *model) step(operation string) error {
 		m.see(to)
 	}
 	uid := modelUsers[m.random.IntN(len(modelUsers))]
+	m.dropCaches(operation)
 	m.setRealUser(uid)
 	err := attempt(operation, from, to, isDir)
 	m.setRealUser(0)
@@ -279,6 +328,7 @@ func (m *model) step(operation string) error {
 	m.remember(uid, operation, from, to, err)
 	if m.compared++; err != nil {
 		m.refusals++
+		m.refusedPaths = append(m.refusedPaths, from, to)
 	} else if to != "" && operation != "link" && (isDir || operation == "exchange" && m.seen[to].Mode.IsDir()) {
 		m.moves++
 	}
@@ -329,9 +379,15 @@ func passOn(path string) error {
 	return unix.Lchown(path, map[uint32]int{0: 1000, 1000: 65534, 65534: 0}[stat.Uid], -1)
 }
 
-var openFlags = map[string]int{"read": unix.O_RDONLY, "write": unix.O_WRONLY, "create": unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL}
+var openFlags = map[string]int{
+	"read": unix.O_RDONLY, "write": unix.O_WRONLY, "create": unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL,
+	"read-or-create": unix.O_RDONLY | unix.O_CREAT, "write-or-create": unix.O_WRONLY | unix.O_CREAT,
+}
 
 func (m *model) evaluate(who policy.Identity, operation, from, to string) policy.Verdict {
+	if operation == "read-or-create" && m.seen[from] != nil {
+		operation = "read"
+	}
 	switch operation {
 	case "read":
 		return m.compiled.DecideFile(who, policy.Read, from)
@@ -429,10 +485,12 @@ func TestModelFindsEachMissingInvalidation(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := newModel(newWorldWith(t, openSensor(t, sensor.Options{CacheEntries: sensor.DefaultCacheEntries, PinDir: pinDir})), 1)
+			// Dropping the kernel's caches would empty ours too, and hide the fault.
+			m.isRecording = false
 			c.takeOut(m)
 			err := m.run(200000)
-			if err == nil {
-				t.Fatalf("%d verdicts showed no fault", m.compared)
+			if err == nil || !strings.HasPrefix(err.Error(), "wrong verdict") {
+				t.Fatalf("%d verdicts showed no fault: %v", m.compared, err)
 			}
 			t.Logf("found after %d verdicts", m.compared)
 		})
@@ -452,7 +510,7 @@ func TestModelFindsNoFaultWhenOneHookOnMovesIsSkipped(t *testing.T) {
 // detach has the sensor let go of its hooks, so that removing a pin takes one out. The next sensor puts it back.
 func detach(pattern string) func(*model) {
 	return func(m *model) {
-		m.changePolicy, m.mayMount = nil, false
+		m.changePolicy, m.mayMount, m.isRecording = nil, false, false
 		m.check(m.sensor.Close())
 		for _, pin := range strings.Fields(m.sh("ls -r " + pinDir + "/v1/install-*/" + pattern)) {
 			pinned, err := link.LoadPinnedLink(pin, nil)

@@ -35,6 +35,11 @@ func through(do func(fd int, a []string) error) operation {
 	}
 }
 
+func openHandle(mount int, handle string, flags int) (int, error) {
+	packed := value(hex.DecodeString(handle))
+	return unix.OpenByHandleAt(mount, unix.NewFileHandle(int32(binary.NativeEndian.Uint32(packed)), packed[4:]), flags)
+}
+
 func ioctl(fd int, command uintptr, argument unsafe.Pointer) error {
 	return errnoOf(unix.Syscall(unix.SYS_IOCTL, uintptr(fd), command, uintptr(argument)))
 }
@@ -97,9 +102,11 @@ var fileOperations = map[string]operation{
 		output = hex.EncodeToString(append(binary.NativeEndian.AppendUint32(nil, uint32(handle.Type())), handle.Bytes()...))
 		return err
 	},
-	"read-handle": through(func(mount int, a []string) error {
-		packed := value(hex.DecodeString(a[0]))
-		return closed(unix.OpenByHandleAt(mount, unix.NewFileHandle(int32(binary.NativeEndian.Uint32(packed)), packed[4:]), unix.O_RDONLY))
+	"read-handle": through(func(mount int, a []string) error { return closed(openHandle(mount, a[0], unix.O_RDONLY)) }),
+	"run-handle": through(func(mount int, a []string) error {
+		fd := value(openHandle(mount, a[0], unix.O_PATH))
+		defer unix.Close(fd)
+		return runDescriptor(fd, a[1:])
 	}),
 	"stat":     func(a []string) error { return unix.Stat(a[0], &unix.Stat_t{}) },
 	"chdir":    func(a []string) error { return unix.Chdir(a[0]) },

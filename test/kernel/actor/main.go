@@ -30,7 +30,9 @@ type Answer struct {
 }
 
 func main() {
-	for _, group := range []map[string]operation{fileOperations, ringOperations, processOperations, networkOperations, floodOperations} {
+	for _, group := range []map[string]operation{
+		fileOperations, ringOperations, processOperations, networkOperations, familyOperations, floodOperations,
+	} {
 		maps.Copy(operations, group)
 	}
 	if len(os.Args) > 2 && os.Args[1] == "print" {

@@ -28,6 +28,10 @@ func spawn(command *exec.Cmd) error {
 	return err
 }
 
+func runDescriptor(fd int, args []string) error {
+	return spawn(exec.Command(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd), args...))
+}
+
 func become(a []string) error { return unix.Exec(a[0], a, os.Environ()) }
 
 func mapped(memory []byte, err error) error {
@@ -81,14 +85,14 @@ var processOperations = map[string]operation{
 	"run-memfd": func(a []string) error {
 		fd := memfd(a[0])
 		defer unix.Close(fd)
-		return spawn(exec.Command(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd), a[1:]...))
+		return runDescriptor(fd, a[1:])
 	},
 	"run-deleted": func(a []string) error {
 		must(os.WriteFile(a[0]+".copy", value(os.ReadFile(a[0])), 0o755))
 		file := value(os.Open(a[0] + ".copy"))
 		defer file.Close()
 		must(os.Remove(file.Name()))
-		return spawn(exec.Command(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()), a[1:]...))
+		return runDescriptor(int(file.Fd()), a[1:])
 	},
 	"setuid": func(a []string) error { return syscall.Setuid(number(a[0])) },
 	"visit-user": func(a []string) error {
