@@ -21,17 +21,22 @@ programs:
 rules:
   keys: {files: [/srv/keys], read: [/opt/granted, parent]}
   notes: {files: [/srv/notes]}
+  drill: {files: [/srv/drill]}
+  vault: {addresses: [vault.test]}
 `
-	settings = "version: 1\npolicy: policy.yaml\npersist: true\nlisten: 127.0.0.1:9464\ncache: {entries: 4096}\njournal.size: 16MiB\n"
-	prepare  = `mkdir -p /srv/keys /srv/notes /opt/parent; touch /srv/keys/key /srv/notes/journaled /srv/notes/unread
-		cp /usr/local/bin/reader /opt/granted; cp /bin/busybox /opt/parent/env; ln /opt/released /usr/bin/lintel`
+	settings = "version: 1\npolicy: policy.yaml\npersist: true\nlisten: 127.0.0.1:9464\ncache: {entries: 4096}\njournal.size: 16MiB\n" +
+		"dns.servers: 127.0.0.1:53\n"
+	prepare = `mkdir -p /srv/keys /srv/notes /opt/parent; touch /srv/keys/key /srv/notes/journaled /srv/notes/unread
+		cp /usr/local/bin/reader /opt/granted; cp /bin/busybox /opt/parent/env; ln /opt/released /usr/bin/lintel
+		touch /srv/drill; echo 127.0.0.2 vault.test >>/etc/hosts`
 )
 
 // loop reads the key until the returned function is called, which says how that went.
-func loop(t *testing.T, m *machine.Machine, program ...string) (stop func() (allowed, refused uint64)) {
+func loop(t *testing.T, m *machine.Machine, program string) (stop func() (allowed, refused uint64)) {
 	var output strings.Builder
 	stdin, input := io.Pipe()
-	reader := m.Command(t.Context(), program[0], append(program[1:], "read", "/srv/keys/key", "loop")...)
+	// The verifier needs most of the CPU.
+	reader := m.Command(t.Context(), "sh", "-ec", "renice -n 10 -p $$; exec "+program+" read /srv/keys/key loop")
 	reader.Stdin, reader.Stdout = stdin, &output
 	m.Check(reader.Start())
 	return func() (allowed, refused uint64) {
@@ -71,7 +76,9 @@ func surface(m *machine.Machine) map[string]bool {
 func TestAnUpgradeLeavesNoGapAndLosesNoRecord(t *testing.T) {
 	withEachRelease(t, func(t *testing.T, released, current build) {
 		m := machine.Start(t, guest.Options{
-			Binaries: []string{"./test/internal/reader"}, Files: map[string]string{"/opt/released": released.binary, "/opt/current": current.binary},
+			// Otherwise each command is a group of its own to the scheduler, and the readers' priority counts for nothing.
+			KernelArgs: []string{"noautogroup"},
+			Binaries:   []string{"./test/internal/reader"}, Files: map[string]string{"/opt/released": released.binary, "/opt/current": current.binary},
 		})
 		m.Write("/etc/lintel/policy.yaml", policy)
 		m.Write("/etc/lintel/settings.yaml", settings)
@@ -81,10 +88,14 @@ func TestAnUpgradeLeavesNoGapAndLosesNoRecord(t *testing.T) {
 		start := collector.Endpoint() + " OTEL_METRIC_EXPORT_INTERVAL=2000 lintel run --config /etc/lintel/settings.yaml"
 		m.StartSensor(start)
 		// Only the release's pinned state knows where the heir got its grant.
-		granted, heir, other := loop(t, m, "/opt/granted"), loop(t, m, "/opt/parent/env", "reader"), loop(t, m, "reader")
+		granted, heir, other := loop(t, m, "/opt/granted"), loop(t, m, "/opt/parent/env reader"), loop(t, m, "reader")
 		m.Fails("cat /srv/notes/journaled", "Permission denied")
 		m.Await("grep -rq /srv/notes/journaled /var/lib/lintel")
 		before := surface(m)
+		storesState := strings.Contains(released.manual(t), "last-policy.json")
+		if storesState {
+			storeState(m)
+		}
 
 		m.Run("lintel stop", "stays in force")
 		m.Fails("cat /srv/notes/unread", "Permission denied")
@@ -113,6 +124,12 @@ func TestAnUpgradeLeavesNoGapAndLosesNoRecord(t *testing.T) {
 			return nil
 		})
 		t.Logf("%d refusals across the upgrade, each in a record", refused+2)
+		if storesState {
+			wantTheRelaxationToHold(m)
+		}
 		m.Run("[ $(ls -d /sys/fs/bpf/lintel/v1/install-* | wc -l) = 1 ]; lintel unload; cat /srv/keys/key")
+		if storesState {
+			bootsFromStoredState(m, collector, start)
+		}
 	})
 }
