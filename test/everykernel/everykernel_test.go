@@ -24,6 +24,7 @@ import (
 const policy = `version: 1
 programs:
   sealed: {exe: /opt/sealed, verity: "sha256:%s"}
+  job: {script: /opt/job, only_runs: []}
   confined: {user: nobody, only_runs: [/usr/bin], only_writes: []}
 rules:
   keys: {files: [/srv/keys], read: [/opt/granted/cat, sealed], run: []}
@@ -67,7 +68,7 @@ func enforcesCountsAndExports(t *testing.T, m *machine.Machine) {
 	collector := m.Collector()
 	m.Check(collector.Start(t.Context()))
 	digest := m.Run(`mkdir -p /srv/keys /opt/granted; echo secret >/srv/keys/key; cp /bin/busybox /opt/granted/cat
-		cp /usr/local/bin/actor /opt/sealed; actor print enable-verity /opt/sealed`)
+		echo '#!/bin/sh' >/opt/job; cp /usr/local/bin/actor /opt/sealed; actor print enable-verity /opt/sealed`)
 	_, key := keypair.New(t)
 	m.Write("/etc/lintel/key.pub", key)
 	m.Write("/etc/lintel/policy.yaml", fmt.Sprintf(policy, digest))
