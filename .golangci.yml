@@ -21,29 +21,25 @@ linters:
     depguard:
       rules:
         layer-1:
-          files: ["**/internal/{bpf,escape,nonblock,pack,passwd,plan,signing,suggest,yamldoc,export/catalog,export/journal}/*.go", "!$test"]
+          files: ["**/internal/{bpf,escape,filetree,nonblock,pack,passwd,signing,suggest,yamldoc,export/catalog,export/journal}/*.go", "!$test"]
           deny:
             - {pkg: github.com/lintel/lintel, desc: layer 1 imports no other package of Lintel}
         layer-2:
-          files: ["**/policy/*.go", "!$test"]
-          list-mode: lax
-          allow:
-            - github.com/lintel/lintel/internal/escape
-            - github.com/lintel/lintel/internal/pack
-            - github.com/lintel/lintel/internal/passwd
-            - github.com/lintel/lintel/internal/plan
-            - github.com/lintel/lintel/internal/suggest
-            - github.com/lintel/lintel/internal/yamldoc
+          files: ["**/policy/*.go", "**/internal/{compile,eval,kind,manifest,migrate,parse,plan,resolve,spec,tables,watch}/*.go", "!$test"]
           deny:
-            - {pkg: github.com/lintel/lintel, desc: policy imports only layer 1}
-            - {pkg: github.com/cilium/ebpf, desc: policy knows no BPF}
-            - {pkg: go.opentelemetry.io, desc: policy knows no OpenTelemetry}
+            - {pkg: github.com/lintel/lintel/internal/dns, desc: it is in layer 3}
+            - {pkg: github.com/lintel/lintel/internal/host, desc: layer 2 sees a host only through a filetree.View}
+            - {pkg: github.com/lintel/lintel/internal/policyfile, desc: it is in layer 3}
+            - {pkg: github.com/lintel/lintel/internal/settings, desc: it is in layer 3}
+            - {pkg: github.com/lintel/lintel/sensor, desc: it is layer 4}
+            - {pkg: github.com/cilium/ebpf, desc: layer 2 makes no BPF calls}
+            - {pkg: go.opentelemetry.io, desc: layer 2 knows no OpenTelemetry}
         layer-3:
-          files: ["**/internal/{dns,host,policyfile,settings,tables}/*.go", "!$test"]
+          files: ["**/internal/{dns,host,policyfile,settings}/*.go", "!$test"]
           deny:
             - {pkg: github.com/lintel/lintel/sensor, desc: layer 3 is beneath sensor}
         layers-3-and-4:
-          files: ["**/internal/{dns,host,policyfile,settings,tables}/*.go", "**/sensor/*.go", "!$test"]
+          files: ["**/internal/{dns,host,policyfile,settings}/*.go", "**/sensor/*.go", "!$test"]
           deny:
             - {pkg: github.com/lintel/lintel/internal/containers, desc: it is in layer 5}
             - {pkg: github.com/lintel/lintel/internal/control, desc: it is in layer 5}

@@ -5,13 +5,13 @@ LINTER_VERSION := v2.15.0
 LINTER := $(CACHE)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 GOTESTSUM_VERSION := v1.13.0
 GOTESTSUM := $(CACHE)/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
-C_SOURCES = $(wildcard bpf/*.[ch])
+C_SOURCES = $(wildcard bpf/*.c bpf/*/*.h)
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v*' 2>/dev/null)),$(shell sed -n 's/^appVersion: //p' deploy/helm/lintel/Chart.yaml))
 RECEIVER := otel-collector/lintelreceiver
 GUEST_TESTS := ./internal/testutil/guest/... ./test/...
 # These start first, so that the two cores finish together.
 LONGEST_GUEST_TESTS := ./test/kernel ./test/debian ./test/everykernel ./test/lifecycle ./test/containers
-QUICK_KERNEL_TESTS := ^(TestEveryOperationNeedsItsRight|TestModel|TestAStartAReloadAndAKill)$$
+QUICK_KERNEL_TESTS := ^(TestEveryOperationNeedsItsRight|TestModel|TestModelWithLayers|TestAStartAReloadAndAKill)$$
 PAGING_TESTS := ^TestAPageLeadsToItsRecordOnEveryPath$$
 GO_TEST = $(CURDIR)/scripts/go-test.sh $(GOTESTSUM)
 # Makes each of a tier's parts, even if one fails, and says how long that took.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/lastrun"
-	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/telemetry"
 )
@@ -122,7 +121,7 @@ func (p *parts) encodeNote(loaded *loadedPolicy, onHost policy.Host) ([]byte, er
 		if err != nil {
 			return nil, err
 		}
-		note.Lock = &lastrun.Lock{Key: p.lockKey, Settings: locked, Sources: loaded.sources}
+		note.Lock = &lastrun.Lock{Key: p.lockKey, Settings: locked, Sources: loaded.sources, HasLayers: true}
 	}
 	return note.Encode()
 }
@@ -147,7 +146,7 @@ func (e changeEnded) handle(l *loop) {
 	c := l.changes[0]
 	if e.compiled != nil && e.err == nil {
 		// The kernel has the rest of the plan, which is half of a large policy's memory.
-		l.inForce, l.appliedNames, l.isStale, l.unheld = e.policy, e.host.Names, plan.Of(e.compiled).IsStale, e.compiled.Unheld()
+		l.inForce, l.appliedNames, l.isStale, l.unheld = e.policy, e.host.Names, e.compiled.Watch.Stale, e.compiled.Unheld
 		l.appliedPicks = containers.Picks(e.policy.Policy, e.host.Containers)
 		l.describePolicy(c.next != nil, e.compiled.Warnings())
 		l.describeNames()

@@ -16,12 +16,12 @@ func (rigTracker) Status() status.Containers { return status.Containers{} }
 
 func TestTheTrackerLearnsWhereARuleCannotHold(t *testing.T) {
 	r := newRig(t)
-	r.write("policy.yaml", "{version: 1, rules: {host: {files: /srv/one}, db: {container: {name: db}, files: /srv/two}, web: {container: {name: web}, files: /srv/one}}}")
+	r.write("policy.yaml", "{version: 1, rules: {host: {files: /srv/two}, db: {container: {name: db}, files: /srv/two}, web: {container: {name: web}, files: /srv/one}, twin: {container: {name: w*}, files: /srv/one}}}")
 	update := r.start().state().update
 	// The runtime may ask again after the first change has been made.
 	for range 2 {
 		err := update([]policy.Container{{ID: "1", Name: "web", Files: r.files("/")}, {ID: "2", Name: "db", Files: r.files("/")}}, true)
-		if unheld, _ := errors.AsType[containers.Unheld](err); len(unheld) != 1 || !strings.Contains(unheld["1"].Error(), `rule "host" (`) {
+		if unheld, _ := errors.AsType[containers.Unheld](err); len(unheld) != 1 || !strings.Contains(unheld["1"].Error(), `rule "web" (`) {
 			t.Fatalf("got %#v", err)
 		}
 	}

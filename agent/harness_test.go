@@ -20,9 +20,11 @@ import (
 
 	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/control"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/internal/signing"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/testutil/transcript"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -265,10 +267,10 @@ type rigFiles struct {
 	rig *rig
 }
 
-func (f rigFiles) Mounts() ([]policy.Mount, error) {
-	mounts := []policy.Mount{{ID: 1, Device: policy.Device{Major: 8}, Type: "ext4", Root: "/", Point: "/"}}
+func (f rigFiles) Mounts() ([]filetree.Mount, error) {
+	mounts := []filetree.Mount{{ID: 1, Device: filetree.Device{Major: 8}, Type: "ext4", Root: "/", Point: "/"}}
 	for i := range f.rig.extraMounts.Load() {
-		mounts = append(mounts, policy.Mount{ID: int(i) + 2, Parent: 1, Device: policy.Device{Minor: uint32(i) + 1}, Type: "tmpfs", Root: "/", Point: "/srv/one/mounted"})
+		mounts = append(mounts, filetree.Mount{ID: int(i) + 2, Parent: 1, Device: filetree.Device{Minor: uint32(i) + 1}, Type: "tmpfs", Root: "/", Point: "/srv/one/mounted"})
 	}
 	return mounts, f.rig.step("mounts", nil)
 }
@@ -331,7 +333,7 @@ func (k rigKernel) Relax(d time.Duration, rule string) error {
 
 func (k rigKernel) hasRule(name string) bool {
 	inForce := k.state().inForce
-	return inForce == nil || slices.ContainsFunc(inForce.Rules, func(rule *policy.Rule) bool { return rule.Name == name })
+	return inForce == nil || slices.ContainsFunc(inForce.Rules, func(rule *spec.Rule) bool { return rule.Name == name })
 }
 
 func (k rigKernel) Relaxations() (list []sensor.Relaxation) {

@@ -62,8 +62,10 @@ func (p *parts) fallBack(failed *change) *change {
 		p.Log.Warn("the last policy that loaded cannot be used either", "error", err)
 		return nil
 	}
+	// A copy whose files are one layer is another policy than the same files are now.
+	isSame := failed.next != nil && failed.next.Digest == last.next.Digest && last.next.sources[0].Layer == ""
 	// A policy that is still in the kernel may be newer than the copy.
-	if p.earlier.Version != 0 && p.earlier.Digest != last.next.Digest || failed.next != nil && failed.next.Digest == last.next.Digest {
+	if isSame || p.earlier.Version != 0 && p.earlier.Digest != last.next.Digest {
 		return nil
 	}
 	return last

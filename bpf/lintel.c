@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Lintel's kernel side, as one object. The sensor loads only the programs that a policy needs.
 
-#include "adopt.h"
-#include "hooks_cache.h"
-#include "hooks_exec.h"
-#include "hooks_fence.h"
-#include "hooks_lock.h"
-#include "hooks_mount.h"
-#include "hooks_net.h"
-#include "hooks_open.h"
-#include "hooks_script.h"
-#include "hooks_task.h"
-#include "hooks_trace.h"
-#include "hooks_write.h"
+#include "process/adopt.h"
+#include "hooks/cache.h"
+#include "hooks/exec.h"
+#include "hooks/fence.h"
+#include "hooks/lock.h"
+#include "hooks/mount.h"
+#include "hooks/net.h"
+#include "hooks/open.h"
+#include "hooks/script.h"
+#include "hooks/task.h"
+#include "hooks/trace.h"
+#include "hooks/write.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -23,6 +23,7 @@ struct shared_types {
 	struct match match;
 	struct bucket bucket;
 	struct node node;
+	struct rule rule;
 	struct program program;
 	struct survey survey;
 	struct event event;
@@ -38,7 +39,11 @@ struct shared_types {
 	enum set set;
 	enum operation operation;
 	enum confinement confinement;
+	enum hardening hardening;
 	enum action action;
+	enum rule_flag rule_flag;
+	enum layer layer;
+	enum tally_key tally_key;
 	enum node_flag node_flag;
 	enum fixed_node fixed_node;
 	enum suspect suspect;

@@ -1,206 +1,84 @@
-// Package policy parses Lintel policies, compiles them against a host and evaluates them.
+// Package policy parses Lintel policies, and compiles them against a host.
 //
-// It is pure: the host comes in as data, and nothing here knows of BPF or OpenTelemetry.
-//
-// It is layer 2. It may import layer 1, and neither BPF nor OpenTelemetry.
+// It is the public face of layer 2, whose packages under internal do the work.
 package policy
 
 import (
-	"fmt"
-	"net/netip"
+	"github.com/lintel/lintel/internal/compile"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/parse"
+	"github.com/lintel/lintel/internal/resolve"
+	"github.com/lintel/lintel/internal/spec"
 )
 
-// Policy is a parsed and validated policy. It does not depend on any host.
-type Policy struct {
-	// Digest is "sha256:" and the hex digest of the sources.
-	Digest string
-	// Programs holds the named programs, and one entry for each distinct bare path.
-	Programs []*Program
-	Rules    []*Rule
-	Updaters []*Program
-	Harden   []*Hardening
-}
+type (
+	// Source is one file of a policy: its Name, which is used in positions and names its layer, and its Data.
+	Source = spec.Source
+	// Policy is a parsed and validated policy. It does not depend on any host. Its Digest is "sha256:" and that of the sources.
+	Policy = spec.Policy
+	// Problem is an error or a warning about one place in a policy.
+	Problem = spec.Problem
+	// Problems is the error that parsing and compiling return: everything that is wrong, at once.
+	Problems = spec.Problems
 
-// Position is a place in a policy's source. Line and Column start at 1.
-type Position struct {
-	File   string
-	Line   int
-	Column int
-}
+	// Host is what a policy is compiled against: its Files, the answers for its DNS Names, and its Containers.
+	Host = spec.Host
+	// View is the file tree of the host or of a container, such as sensor.HostFiles returns.
+	View = filetree.View
+	// Container is a container that exists on the host.
+	Container = filetree.Container
+	// CompileOptions holds the settings that change what a policy does, such as Audit and Force.
+	CompileOptions = resolve.Options
+	// Compiled is a policy that is bound to one host. It has Warnings, and says when it is Stale.
+	Compiled = compile.Compiled
 
-func (p Position) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
-
-// Path is an absolute path with no doubled or trailing slash and no "." or ".." component.
-// A "*" in it matches within one component.
-type Path struct {
-	Pattern  string
-	Position Position
-}
-
-// Action is what happens to an operation that a rule does not allow.
-type Action string
-
-// The actions. Quiet is never written as a rule's action: it is the outcome for a program in Rule.Quiet.
-const (
-	Deny    Action = "deny"
-	Audit   Action = "audit"
-	Kill    Action = "kill"
-	Isolate Action = "isolate"
-	Quiet   Action = "quiet"
+	// Operation is what a process tried to do.
+	Operation = kind.Operation
+	// Action is what happens to an operation that a rule does not allow.
+	Action = spec.Action
+	// Severity says how much a rule's violations matter. It is empty if the policy does not say.
+	Severity = spec.Severity
 )
-
-// Severity says how much a rule's violations matter. It is empty if the policy does not say.
-type Severity string
-
-// The severities.
-const (
-	Low      Severity = "low"
-	Medium   Severity = "medium"
-	High     Severity = "high"
-	Critical Severity = "critical"
-)
-
-// Operation is what a process tried to do.
-type Operation string
 
 // The operations. The first five are the rights of a rule; the rest come from hardening and lock_key.
 const (
-	Read    Operation = "read"
-	Write   Operation = "write"
-	Run     Operation = "run"
-	Connect Operation = "connect"
-	Use     Operation = "use"
-	Trace   Operation = "ptrace"
-	Map     Operation = "map"
-	BPF     Operation = "bpf"
-	Signal  Operation = "signal"
+	Read    = kind.Read
+	Write   = kind.Write
+	Run     = kind.Run
+	Connect = kind.Connect
+	Use     = kind.Use
+	Trace   = kind.Trace
+	Map     = kind.Map
+	BPF     = kind.BPF
+	Signal  = kind.Signal
 )
 
-// Program says which processes are one program. Every field that is set must match.
-type Program struct {
-	// Name is the key under "programs", or the path for a bare path.
-	// Bare paths in rules with different container selectors are different programs with the same name.
-	Name     string
-	Position Position
-	// Action applies to its confinements. It is the action of the file that defines the program.
-	Action Action
-
-	Exe         *Path
-	Script      *Path
-	Interpreter *Path
-	// Args is nil when any arguments will do. It leaves out argv[0] and a last "...", which sets MoreArgs.
-	// With Script, these are the arguments after the script's path.
-	Args     []string
-	MoreArgs bool
-	Cwd      *Path
-	Code     []Path
-	// Env lists the code-loading variables that the program may have. The value "*" stands for any.
-	Env map[string]string
-	// Verity is the SHA-256 fs-verity digest that the executable must have, or nil.
-	Verity []byte
-
-	// User is a user name or a numeric id.
-	User string
-	// Unit is a systemd system unit's name with at most one "*".
-	Unit      string
-	Container *Selector
-
-	Inherit    []Path
-	InheritAll bool
-
-	// Owner limits its grants to the files that the process's user owns.
-	Owner bool
-
-	// These are nil for no confinement. Empty but not nil, they allow nothing.
-	OnlyRuns     []Path
-	OnlyConnects []Address
-	OnlyReads    []Path
-	OnlyWrites   []Path
-
-	LogOpens bool
-	LogExecs bool
-}
-
-func (p *Program) isAnyone() bool {
-	return p.Exe == nil && p.Script == nil && p.User == "" && p.Unit == "" && p.Container == nil
-}
-
-func (p *Program) isConfined() bool {
-	return p.OnlyRuns != nil || p.OnlyConnects != nil || p.OnlyReads != nil || p.OnlyWrites != nil
-}
-
-// Selector picks containers. Empty fields match all, and "*" matches any run of characters.
-type Selector struct {
-	Namespace string
-	Pod       string
-	Name      string
-	Image     string
-	Labels    map[string]string
-}
-
-// Grantees is a list of programs in a rule.
-type Grantees struct {
-	Everyone bool
-	Programs []*Program
-}
-
-// Rule names files, addresses or devices (exactly one of the three) and says who may use them.
-type Rule struct {
-	Name      string
-	Position  Position
-	Action    Action
-	Container *Selector
-	Quiet     Grantees
-	// Refuse lists the programs that, with all they start, have no right under the rule.
-	Refuse   []*Program
-	Severity Severity
-	Labels   map[string]string
-	// Log lists the rights whose allowed uses are reported.
-	Log []Operation
-
-	Files []Path
-	Read  Grantees
-	Write Grantees
-	// Run is nil when the rule leaves it out: then whoever may read may run.
-	Run *Grantees
-
-	Addresses []Address
-	Connect   Grantees
-
-	// Devices holds paths under /dev, and the pattern "gpu".
-	Devices []Path
-	Use     Grantees
-}
-
-// Address is a network or a DNS name, and a range of ports. With no port written, the range is 0 to 65535.
-type Address struct {
-	// Name is a lower-case DNS name with no trailing dot. It is empty when Network is set.
-	Name string
-	// Network is masked, and never IPv4-mapped.
-	Network   netip.Prefix
-	FirstPort uint16
-	LastPort  uint16
-	Position  Position
-}
-
-// Switch names a host-wide hardening switch.
-type Switch string
-
-// The switches under "harden".
+// The actions. Quiet is never written as a rule's action: it is the outcome for a program that a rule lists as quiet.
 const (
-	HardenPtrace        Switch = "ptrace"
-	HardenFilelessExec  Switch = "fileless_exec"
-	HardenAnonymousExec Switch = "anonymous_exec"
-	HardenLoaderEnv     Switch = "loader_env"
-	HardenBPF           Switch = "bpf"
+	Deny    = spec.Deny
+	Audit   = spec.Audit
+	Kill    = spec.Kill
+	Isolate = spec.Isolate
+	Quiet   = spec.Quiet
 )
 
-// Hardening is one switch that is turned on.
-type Hardening struct {
-	Switch   Switch
-	Position Position
-	Action   Action
-	Except   []*Program
-	Severity Severity
-	Labels   map[string]string
+// The severities.
+const (
+	Low      = spec.Low
+	Medium   = spec.Medium
+	High     = spec.High
+	Critical = spec.Critical
+)
+
+// Parse validates and merges the sources. Each YAML document in a source counts as a file of its own.
+// The error, if any, is [Problems].
+func Parse(sources ...Source) (*Policy, error) { return parse.Policy(sources...) }
+
+// Schema returns a JSON Schema of the policy format, for editors. [Parse] checks more than a schema can.
+func Schema() []byte { return parse.Schema() }
+
+// Compile binds a policy to a host, as a sensor would to load it. Its error is [Problems], unless the host cannot be read.
+func Compile(p *Policy, host Host, options CompileOptions) (*Compiled, error) {
+	return compile.New(p, options).Compile(host, compile.Earlier{})
 }

@@ -2,7 +2,6 @@ package sensor
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"maps"
 	"os"
@@ -10,6 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/manifest"
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/tables"
 	"github.com/lintel/lintel/policy"
@@ -27,8 +29,10 @@ func (s *Sensor) Apply(compiled *policy.Compiled) error {
 	case s.compiled == nil || compiled == nil || s.compiled.result.Value() != compiled:
 		return errors.New("only the policy that this sensor compiled last can be applied")
 	}
-	before := s.install.attached()
-	err := s.apply(*s.compiled, plan.Of(compiled))
+	before, src := s.install.attached(), *s.compiled
+	// Applying takes the tables, and the numbers that they were laid out with.
+	s.compiled = nil
+	err := s.apply(src, compiled)
 	if err != nil {
 		atomic.StoreUint64(&s.install.state.Staged, 0)
 		err = errors.Join(err, s.detach(before))
@@ -36,39 +40,28 @@ func (s *Sensor) Apply(compiled *policy.Compiled) error {
 	return explain(err)
 }
 
-func (s *Sensor) apply(src source, p *plan.Plan) error {
-	in := s.install
-	src.needs = needsOf(p, s.needsOfBase(p))
-	wanted, detours := src.needs.hooks(in.cacheEntries > 0)
+func (s *Sensor) apply(src source, compiled *policy.Compiled) error {
+	in, next, built := s.install, compiled.Manifest, compiled.Tables
+	needs := needsOf(compiled.Plan)
+	wanted := needs.list(in.cacheEntries > 0)
 	if err := s.attach(wanted); err != nil {
 		return err
 	}
 	if err := errors.Join(s.ledger.pin(s.pins), in.pin(), s.canary.try(in)); err != nil {
 		return err
 	}
-	filesystems, err := s.registerFilesystems(src, p)
-	if err != nil {
+	// Processes keep the ids that they are given, even if this change then fails or the sensor dies.
+	atomic.StoreUint32(&in.state.Serial, next.Serial)
+	if err := errors.Join(s.registerFilesystems(src, compiled), s.addTallies(next)); err != nil {
 		return err
 	}
-	next, ids, err := s.describe(p, filesystems)
-	if err != nil {
-		return err
-	}
-	built, err := s.layOut(p, tables.Numbers{Programs: ids, Filesystems: filesystems, Successors: next.successors(s.manifest)})
-	if err != nil {
-		// A base still holds the nodes of filesystems that have gone, so the next try may fit on a new one.
-		if s.hasBaseOf(p) {
-			s.inForce.annexable = nil
-		}
-		return err
-	}
-	defer built.close()
 	next.Tables, next.Note = built.Digest, s.note
-	hasNews := s.markNews(p, next, built.Tables)
+	hasNews := s.markNews(compiled.Plan, next, built)
 
+	var err error
 	switch {
-	case in.active() == 0 || next.Tables != s.manifest.Tables || built.newBase != nil:
-		in.setDetours(detours, 0)
+	case in.active() == 0 || next.Tables != s.manifest.Tables:
+		in.setDetours(needs.detours, 0)
 		err = s.publish(next, built, hasNews)
 	case next.Policy != s.manifest.Policy || !bytes.Equal(next.Note, s.manifest.Note) || src.gone == nil:
 		err = s.redescribe(next)
@@ -78,59 +71,61 @@ func (s *Sensor) apply(src source, p *plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	if s.inForce, src.annexable = &src, p.Annexable; p.Annexable != nil {
-		src.outline = built.outlineOfBase
-	}
-	s.view(func() { s.host = src.host.Files })
+	s.inForce = &src
+	s.view(func() { s.host = src.files })
 
 	// The policy is in force. What follows only frees things, and the next change tries again.
-	in.setDetours(0, ^detours)
+	in.setDetours(0, ^needs.detours)
 	_ = s.detach(wanted)
-	_ = s.ledger.keepFilesystems(filesystems)
-	_ = s.removeCompiledGrafts(src, p)
+	_ = s.ledger.keepFilesystems(next.Filesystems)
+	_ = s.removeCompiledGrafts(src, compiled.Watch)
 	s.forgetRules()
 	s.measureMaps()
 	return nil
 }
 
-// describe returns a plan's manifest and its programs' ids, and makes its rules' counters.
-func (s *Sensor) describe(p *plan.Plan, filesystems map[plan.Device]uint32) (next *manifest, ids []uint32, err error) {
-	if s.hasBaseOf(p) {
-		next, ids = s.manifest.nextAnnex(p, filesystems)
-		return next, ids, nil
+// addTallies spares a change that brings no new counter the reading of them all.
+func (s *Sensor) addTallies(next *manifest.Manifest) error {
+	wanted := next.Tallies()
+	if s.inForce != nil && maps.Equal(wanted, s.manifest.Tallies()) {
+		return nil
 	}
-	serial := &s.install.state.Serial
-	next, ids = s.manifest.next(p, filesystems, cmp.Or(atomic.LoadUint32(serial), s.manifest.Serial))
-	// Processes keep the ids that they are given, even if this change then fails or the sensor dies.
-	atomic.StoreUint32(serial, next.Serial)
-	return next, ids, s.ledger.addTallies(next.tallies())
+	return s.ledger.addTallies(wanted)
 }
 
-// registerFilesystems numbers a plan's filesystems. One may have gone since it was compiled, and its device number
-// passed to another. So a new registration that cannot be vouched for is taken back, and the plan left stale.
-func (s *Sensor) registerFilesystems(src source, p *plan.Plan) (map[plan.Device]uint32, error) {
-	ids, added, err := s.ledger.register(p.Filesystems)
-	if err != nil || len(added) == 0 {
-		return ids, err
+// registerFilesystems enters those that are new. One may have gone since it was compiled, and its device number
+// passed to another. So a registration that cannot be vouched for is taken back, and the plan left stale.
+func (s *Sensor) registerFilesystems(src source, compiled *policy.Compiled) (err error) {
+	var added []filetree.Device
+	for device, id := range compiled.Manifest.Filesystems {
+		if id <= src.lastFilesystem {
+			continue
+		}
+		if err := s.ledger.register(device, id, compiled.Plan.Filesystems[device].Uncacheable); err != nil {
+			return err
+		}
+		added = append(added, device)
 	}
-	mounted := p.StillMounted()
+	if len(added) == 0 {
+		return nil
+	}
+	mounted := compiled.Watch.StillMounted()
 	for _, device := range added {
-		remembered := src.gone != nil && s.manifest.Filesystems[device] != 0 && !src.gone[device]
-		if remembered || !mounted[device] {
-			p.MarkStale()
+		if !mounted[device] {
+			compiled.Watch.MarkStale()
 			err = errors.Join(err, s.ledger.unregister(device))
 		}
 	}
-	return ids, err
+	return err
 }
 
 // markNews flags the programs and executables that the policy before did not have.
 // It reports whether any running process could be one of the policy's programs without the kernel's knowing.
-func (s *Sensor) markNews(p *plan.Plan, next *manifest, built *tables.Tables) bool {
+func (s *Sensor) markNews(p *plan.Plan, next *manifest.Manifest, built *tables.Tables) bool {
 	hasNews := s.predecessor != nil || slices.ContainsFunc(p.Programs, (*plan.Program).NeedsNoExe)
 	for key, id := range next.ProgramIDs {
 		if s.manifest.ProgramIDs[key] == 0 {
-			built.Programs.Edit(tables.Slot(id)).Flags |= uint32(bpf.CProgramFlagPROGRAM_FRESH)
+			built.Programs[tables.Slot(id)].Flags |= uint32(bpf.CProgramFlagPROGRAM_FRESH)
 			hasNews = true
 		}
 	}
@@ -138,7 +133,7 @@ func (s *Sensor) markNews(p *plan.Plan, next *manifest, built *tables.Tables) bo
 	for executable, node := range built.Executables {
 		next.Executables[executable] = true
 		if !s.manifest.Executables[executable] {
-			built.Nodes.Edit(node).Flags |= uint16(bpf.CNodeFlagNODE_FRESH)
+			built.Nodes[node].Flags |= uint32(bpf.CNodeFlagNODE_FRESH)
 			hasNews = true
 		}
 	}
@@ -146,11 +141,11 @@ func (s *Sensor) markNews(p *plan.Plan, next *manifest, built *tables.Tables) bo
 }
 
 // publish stages the tables beside those in force, identifies running processes by them, and switches with one store.
-func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
+func (s *Sensor) publish(next *manifest.Manifest, built *tables.Tables, hasNews bool) error {
 	in := s.install
-	own, base, err := in.makeTables(built, next)
-	defer own.close()
-	defer base.close()
+	staged := mapSet{}
+	defer staged.close()
+	err := errors.Join(in.addTables(staged, built), in.addManifest(staged, next))
 	if err != nil {
 		return err
 	}
@@ -158,10 +153,10 @@ func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
 	// Staging waits for the moves that the policy in force has found harmless, and from here on none is.
 	atomic.StoreUint32(&in.state.Changing, 1)
 	defer atomic.StoreUint32(&in.state.Changing, 0)
-	if err := in.stage(slotOf(generation), own, base); err != nil {
+	if err := in.stage(slotOf(generation), staged); err != nil {
 		return err
 	}
-	shapes := shapesOf(next.Filesystems, built.Tables)
+	shapes := shapesOf(next.Filesystems, built)
 	in.saltCache(slotOf(generation), shapes)
 	var unconfinable []*os.Process
 	if hasNews && in.survey != nil && in.has(bpf.CProgTaskFreed) {
@@ -194,24 +189,20 @@ func (s *Sensor) publish(next *manifest, built *layout, hasNews bool) error {
 		_ = removeInstall(s.predecessor.dir)
 		s.predecessor.close()
 		s.predecessor = nil
-		s.ledger.endPredecessorsRelaxation()
+		migrate.EndRelaxation(s.ledger.shared)
 		atomic.StoreUint64(&in.state.Predecessor, 0)
 	}
 	return nil
 }
 
 // redescribe replaces the manifest of tables that stay as they are, which keeps the cache warm.
-func (s *Sensor) redescribe(next *manifest) error {
+func (s *Sensor) redescribe(next *manifest.Manifest) error {
 	pages := mapSet{}
 	defer pages.close()
 	if err := s.install.addManifest(pages, next); err != nil {
 		return err
 	}
-	base := pages
-	if next.IsAnnex {
-		base = nil
-	}
-	if err := s.install.stage(slotOf(s.install.active()), pages, base); err != nil {
+	if err := s.install.stage(slotOf(s.install.active()), pages); err != nil {
 		return err
 	}
 	s.view(func() { s.manifest = next })
@@ -220,15 +211,15 @@ func (s *Sensor) redescribe(next *manifest) error {
 
 // forgetRules drops the rules that have gone and were never violated.
 func (s *Sensor) forgetRules() {
-	if !slices.ContainsFunc(slices.Collect(maps.Values(s.manifest.Rules)), func(rule manifestRule) bool { return rule.Actions == 0 }) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(s.manifest.Rules)), func(rule manifest.Rule) bool { return !rule.IsInForce() }) {
 		return
 	}
-	counted, err := s.ledger.dropTallies(s.manifest.tallies())
+	counted, err := s.ledger.dropTallies(s.manifest.Tallies())
 	if err != nil {
 		return
 	}
 	pruned := *s.manifest
 	pruned.Rules = maps.Clone(pruned.Rules)
-	maps.DeleteFunc(pruned.Rules, func(key uint64, rule manifestRule) bool { return rule.Actions == 0 && !counted[key] })
+	maps.DeleteFunc(pruned.Rules, func(key uint64, rule manifest.Rule) bool { return !rule.IsInForce() && !counted[key] })
 	s.view(func() { s.manifest = &pruned })
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/tables"
 )
 
@@ -18,7 +18,7 @@ const cacheHash = uint64(bpf.CCacheHashCACHE_HASH)
 type shapes [bpf.CLimitEPOCH_SLOTS]uint64
 
 // shapesOf returns nil for a policy with no files, under which no hook keeps the cache true.
-func shapesOf(filesystems map[plan.Device]uint32, built *tables.Tables) *shapes {
+func shapesOf(filesystems map[filetree.Device]uint32, built *tables.Tables) *shapes {
 	if len(filesystems) == 0 {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 )
 
 // canary is a file that the kernel side refuses to open. A hook can be attached and never run, so only this proves it does.
@@ -26,7 +26,7 @@ func newCanary(state *bpf.CState) (*canary, error) {
 		unix.Close(fd)
 		return nil, fmt.Errorf("make the canary: %w", err)
 	}
-	atomic.StoreUint32(&state.CanaryDevice, plan.Device{Major: unix.Major(stat.Dev), Minor: unix.Minor(stat.Dev)}.Kernel())
+	atomic.StoreUint32(&state.CanaryDevice, filetree.Device{Major: unix.Major(stat.Dev), Minor: unix.Minor(stat.Dev)}.Kernel())
 	atomic.StoreUint64(&state.CanaryInode, stat.Ino)
 	return &canary{fd}, nil
 }

@@ -4,29 +4,30 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/compile"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/host"
-	"github.com/lintel/lintel/internal/plan"
-	"github.com/lintel/lintel/internal/tables"
+	"github.com/lintel/lintel/internal/manifest"
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/policy"
 )
 
 // source is a compiled policy and all that it was made from.
 type source struct {
-	policy  *policy.Policy
-	host    policy.Host
-	options policy.CompileOptions
+	compiler *compile.Compiler
+	files    policy.View
 	// gone is nil unless it was compiled on top of the policy in force, and then holds the filesystems that were gone.
-	gone map[plan.Device]bool
-	// These are kept of a large policy's base, once that is in force.
-	annexable plan.Annexable
-	outline   tables.Outline
-	needs     needs
+	gone map[filetree.Device]bool
 	// result is weak, since the kernel has all that is needed of it once it is applied.
 	result weak.Pointer[policy.Compiled]
 	// mountChanges is the kernel side's count from before the mounts were read.
 	mountChanges uint64
+	// lastFilesystem is the ledger's from before the compile. The ids after it are the plan's own.
+	lastFilesystem uint32
 }
 
 // HostFiles returns the host's file tree, which this process sees at root: "/", unless it is in a container.
@@ -40,66 +41,83 @@ func (s *Sensor) Compile(p *policy.Policy, host policy.Host, options policy.Comp
 	if options.Lock != nil && s.options.PinDir != "" {
 		options.Lock = append(slices.Clip(options.Lock), s.options.PinDir)
 	}
+	compiler := compile.New(p, options)
 	if s.inForce != nil {
-		// Two large policies take enough memory without it.
-		s.inForce.annexable, s.inForce.outline = nil, tables.Outline{}
+		compiler.Succeed(s.inForce.compiler)
+		// Two large policies take enough memory without the cache of one.
+		s.inForce.compiler.Forget()
 	}
-	return s.compileNext(source{policy: p, host: host, options: options}, s.inForce == nil && s.manifest.Policy == p.Digest, plan.Earlier{})
+	return s.compileNext(compiler, host, s.inForce == nil && s.manifest.Policy == p.Digest)
 }
 
 // Recompile compiles the policy in force for a host that has changed: its mounts, files, DNS answers or containers.
 // Nothing loses its protection, and no new mount gives a file a program's identity.
 func (s *Sensor) Recompile(host policy.Host) (*policy.Compiled, error) {
-	return s.recompile(host, false)
+	return s.recompile(host, true)
 }
 
-// Follow is Recompile for a caller that polls Stale, and passes the same file tree each time. Of a large policy it
-// compiles only what the containers need, and the paths that the mounts or Stale show to have changed.
-func (s *Sensor) Follow(host policy.Host) (*policy.Compiled, error) { return s.recompile(host, true) }
+// Follow is Recompile for a caller that polls Stale, and passes the same file tree each time. It looks only at new
+// containers, and at the paths that the mounts or Stale show to have changed.
+func (s *Sensor) Follow(host policy.Host) (*policy.Compiled, error) { return s.recompile(host, false) }
 
-func (s *Sensor) recompile(host policy.Host, mayAnnex bool) (*policy.Compiled, error) {
+func (s *Sensor) recompile(host policy.Host, afresh bool) (*policy.Compiled, error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if s.inForce == nil {
 		return nil, errors.New("no policy has been applied")
 	}
-	src := source{policy: s.inForce.policy, host: host, options: s.inForce.options}
-	return s.compileNext(src, true, plan.Earlier{MayAnnex: mayAnnex, Annexable: s.inForce.annexable})
+	if afresh {
+		s.inForce.compiler.Forget()
+	}
+	return s.compileNext(s.inForce.compiler, host, true)
 }
 
-func (s *Sensor) compileNext(src source, again bool, earlier plan.Earlier) (*policy.Compiled, error) {
+func (s *Sensor) compileNext(compiler *compile.Compiler, host policy.Host, again bool) (*policy.Compiled, error) {
 	if s.closed {
 		return nil, errClosed
 	}
-	src.mountChanges = s.mountChanges()
-	src.host.Files = exemptView{src.host.Files, s}
-	src.host.Containers = slices.Clone(src.host.Containers)
-	for i, container := range src.host.Containers {
-		src.host.Containers[i].Files = exemptView{container.Files, s}
+	host.Files = exemptView{host.Files, s}
+	host.Containers = slices.Clone(host.Containers)
+	for i, container := range host.Containers {
+		host.Containers[i].Files = exemptView{container.Files, s}
 	}
-	if again && s.manifest.Memory != nil {
-		src.gone = s.goneFilesystems()
-		earlier.Memory, earlier.Gone = s.manifest.Memory, src.gone
-	}
-	options := src.options
-	*plan.Resumed(&options) = earlier
-	compiled, err := policy.Compile(src.policy, src.host, options)
+	src := source{compiler: compiler, files: host.Files, mountChanges: s.mountChanges()}
+	counters, err := s.counters()
 	if err != nil {
 		return nil, err
 	}
-	src.result = weak.Make(compiled)
+	earlier := compile.Earlier{Manifest: s.manifest, Counters: counters}
+	if again && s.manifest.Memory != nil {
+		src.gone = s.goneFilesystems(counters.Filesystems)
+		earlier.Memory, earlier.Gone = migrate.Memory(s.manifest, host.Containers), src.gone
+	}
+	compiled, err := compiler.Compile(host, earlier)
+	if err != nil {
+		return nil, err
+	}
+	src.result, src.lastFilesystem = weak.Make(compiled), counters.LastFilesystem
 	// A filesystem can take another's place with the same numbers, and leave the list of mounts as it was.
 	seen := src.mountChanges
-	plan.Of(compiled).StaleWhen(func() bool { return s.mountChanges() != seen })
+	compiled.Watch.Also(func() bool { return s.mountChanges() != seen })
 	s.compiled = &src
 	return compiled, nil
 }
 
+func (s *Sensor) counters() (manifest.Counters, error) {
+	used := manifest.Counters{
+		Serial: atomic.LoadUint32(&s.install.state.Serial), LastFilesystem: atomic.LoadUint32(&s.ledger.shared.LastFilesystem),
+		Filesystems: map[filetree.Device]uint32{},
+	}
+	return used, readAll(s.ledger.maps[bpf.CMapFilesystems], func(device uint32, filesystem *bpf.CFilesystem) {
+		used.Filesystems[filetree.DeviceOf(device)] = filesystem.Id
+	})
+}
+
 // goneFilesystems returns those that the policy in force covered, and that have since been unmounted.
-func (s *Sensor) goneFilesystems() map[plan.Device]bool {
-	gone := map[plan.Device]bool{}
+func (s *Sensor) goneFilesystems(registered map[filetree.Device]uint32) map[filetree.Device]bool {
+	gone := map[filetree.Device]bool{}
 	for device, id := range s.manifest.Filesystems {
-		if s.ledger.filesystemID(device) != id {
+		if registered[device] != id {
 			gone[device] = true
 		}
 	}
@@ -112,9 +130,9 @@ type exemptView struct {
 	sensor *Sensor
 }
 
-func (v exemptView) MountsVersion() uint64 { return plan.MountsVersion(v.View) }
+func (v exemptView) MountsVersion() uint64 { return filetree.MountsVersion(v.View) }
 
-func (v exemptView) WatchDirs() plan.DirWatch { return plan.WatchDirs(v.View) }
+func (v exemptView) WatchDirs() filetree.DirWatch { return filetree.WatchDirs(v.View) }
 
 func (v exemptView) ReadDir(path string) (names []string, err error) {
 	v.sensor.exemption.run(func() { names, err = v.View.ReadDir(path) })

@@ -10,10 +10,10 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/tables"
 )
 
@@ -103,22 +103,27 @@ func histogram(counts []uint64, sum uint64) Histogram {
 	return h
 }
 
+// violations adds up the counts of the rules that have one name, as a switch has in each layer that sets it.
 func (s *Sensor) violations() (counts []ViolationCount, err error) {
-	counts = make([]ViolationCount, 0, tables.GroupSize*len(s.manifest.Rules))
+	sums := make(map[ViolationCount]uint64, tables.GroupSize*len(s.manifest.Rules))
 	err = readAll(s.ledger.maps[bpf.CMapTallies], func(key uint64, tally *bpf.CTally) {
-		rule := key &^ tables.GroupMask
+		rule, first := tables.SplitTallyKey(key)
 		possible := s.manifest.Rules[rule]
 		for position, byAction := range tally.Counts {
-			operation := int(key&tables.GroupMask)*tables.GroupSize + position
+			operation := first + position
 			for action, count := range byAction {
 				if count > 0 || possible.Operations>>operation&1 != 0 && possible.Actions>>action&1 != 0 {
-					counts = append(counts, ViolationCount{
-						Rule: s.manifest.ruleName(rule), Operation: at(tables.Operations, uint8(operation)), Action: tables.Actions[action], Count: count,
-					})
+					name := s.manifest.RuleName(rule)
+					sums[ViolationCount{Rule: name, Operation: at(kind.Operations, uint8(operation)), Action: tables.Actions[action]}] += count
 				}
 			}
 		}
 	})
+	counts = make([]ViolationCount, 0, len(sums))
+	for series, sum := range sums {
+		series.Count = sum
+		counts = append(counts, series)
+	}
 	slices.SortFunc(counts, func(a, b ViolationCount) int {
 		return cmp.Or(cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.Action, b.Action))
 	})
@@ -137,24 +142,18 @@ func (in *install) movers() (movers []Mover, err error) {
 // measureMaps adds up what the kernel says that it has charged for each map, the tables in force too.
 func (s *Sensor) measureMaps() {
 	var total uint64
-	counted := map[ebpf.MapID]bool{}
 	add := func(m *ebpf.Map) {
 		if info, err := m.Info(); err == nil {
-			if id, _ := info.ID(); !counted[id] {
-				size, _ := info.Memlock()
-				total, counted[id] = total+size, true
-			}
+			size, _ := info.Memlock()
+			total += size
 		}
 	}
-	slot := slotOf(s.install.active())
 	for _, m := range slices.AppendSeq(slices.Collect(maps.Values(s.ledger.maps)), maps.Values(s.install.maps)) {
 		add(m)
-		for _, entry := range []uint32{slot, baseEntry(slot)} {
-			var table *ebpf.Map
-			if m.Type() == ebpf.ArrayOfMaps && m.Lookup(entry, &table) == nil {
-				add(table)
-				table.Close()
-			}
+		var table *ebpf.Map
+		if m.Type() == ebpf.ArrayOfMaps && m.Lookup(slotOf(s.install.active()), &table) == nil {
+			add(table)
+			table.Close()
 		}
 	}
 	s.install.mapBytes.Store(total)

@@ -1,6 +1,7 @@
 package sensor
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -13,7 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/manifest"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/tables"
 	"github.com/lintel/lintel/policy"
@@ -43,7 +47,7 @@ type decoder struct {
 	sensor *Sensor
 	boot   time.Time
 	// mounts is read when a path is on none of the policy's.
-	mounts map[plan.Device][]plan.Anchor
+	mounts map[filetree.Device][]filetree.Anchor
 }
 
 func (s *Sensor) newDecoder() *decoder { return &decoder{sensor: s, boot: bootTime()} }
@@ -71,27 +75,30 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 		sections[i], text = text[:size], text[size:]
 	}
 	event = Event{
-		ID:        fmt.Sprintf("%016x-%x", d.sensor.ledger.shared.Id, position),
-		Time:      d.boot.Add(time.Duration(header.Time)),
-		Count:     1,
-		Operation: at(tables.Operations, header.Operation),
-		Path:      pathOf(sections[bpf.CSectionSECTION_TARGET]),
-		PathCut:   header.Cut>>bpf.CSectionSECTION_TARGET&1 != 0,
-		Reason:    reasons[bpf.CReason(header.Reason)],
-		Process:   processOf(header, sections[:]),
+		ID:           fmt.Sprintf("%016x-%x", d.sensor.ledger.shared.Id, position),
+		Time:         d.boot.Add(time.Duration(header.Time)),
+		Count:        1,
+		PolicyDigest: known.Policy,
+		Operation:    at(kind.Operations, header.Operation),
+		Path:         pathOf(sections[bpf.CSectionSECTION_TARGET]),
+		PathCut:      header.Cut>>bpf.CSectionSECTION_TARGET&1 != 0,
+		Reason:       reasons[bpf.CReason(header.Reason)],
+		Process:      processOf(header, sections[:]),
 	}
 	switch bpf.CEventKind(header.Kind) {
 	case bpf.CEventKindEVENT_VIOLATION:
-		event.Kind, event.Rule, event.Action = Violation, known.ruleName(header.Subject), at(tables.Actions, header.Action)
+		event.Kind, event.Rule, event.Action = Violation, known.RuleName(header.Subject), at(tables.Actions, header.Action)
 	case bpf.CEventKindEVENT_ACCESS:
 		if event.Kind = Access; header.Subject != 0 {
-			event.Rule = known.ruleName(header.Subject)
+			event.Rule = known.RuleName(header.Subject)
 		}
 	default:
 		event.Kind, event.Program = Withheld, known.ProgramNames[uint32(header.Subject)]
 	}
 	if event.Rule != "" {
-		event.Severity, event.Labels = known.Rules[header.Subject].Severity, known.Rules[header.Subject].Labels
+		rule := known.Rules[header.Subject]
+		event.Layer, event.Severity, event.Labels = rule.Layer, rule.Severity, rule.Labels
+		event.PolicyDigest = cmp.Or(rule.Digest, event.PolicyDigest)
 	}
 	if bpf.CReason(header.Reason) == bpf.CReasonREASON_VARIABLE {
 		name, _, _ := strings.Cut(sections[bpf.CSectionSECTION_VARIABLE], "=")
@@ -99,17 +106,17 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 	}
 	switch {
 	case header.Device != 0 && (event.Path != "" || bpf.CReason(header.Reason) != bpf.CReasonREASON_UNDECIDED):
-		event.Path = d.show(known, files, plan.DeviceOf(header.Device), "/"+strings.TrimPrefix(event.Path, "/"))
-	case event.Operation == policy.Connect && header.Address != [16]byte{}:
+		event.Path = d.show(known, files, filetree.DeviceOf(header.Device), "/"+strings.TrimPrefix(event.Path, "/"))
+	case event.Operation.Target() == kind.Address && header.Address != [16]byte{}:
 		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(header.Address).Unmap(), uint16(header.Number))
-	case event.Operation == policy.Trace || event.Operation == policy.Signal:
+	case event.Operation.Target() == kind.Process:
 		event.TargetPID = int(header.Number)
 	}
 	if event.Kind != Withheld && (event.Path != "" || header.Device != 0) {
 		event.FileOperation = fileOperation(header)
 	}
 	if other := pathOf(sections[bpf.CSectionSECTION_OTHER_END]); other != "" {
-		event.OldPath, event.NewPath = event.Path, d.show(known, files, plan.DeviceOf(header.Device), other)
+		event.OldPath, event.NewPath = event.Path, d.show(known, files, filetree.DeviceOf(header.Device), other)
 		if header.Number != 0 {
 			event.OldPath, event.NewPath = event.NewPath, event.OldPath
 		}
@@ -123,14 +130,6 @@ func at[Name ~string](names []Name, index uint8) Name {
 		return names[index]
 	}
 	return "unknown"
-}
-
-// ruleName falls back on the key for a rule of an install that never came into force.
-func (m *manifest) ruleName(key uint64) string {
-	if rule, ok := m.Rules[key]; ok {
-		return rule.Name
-	}
-	return fmt.Sprintf("lintel.unknown.%x", key)
 }
 
 func processOf(header *bpf.CEvent, sections []string) Process {
@@ -169,18 +168,18 @@ func pathOf(section string) string {
 }
 
 // show turns a path from a filesystem's root into the one that a person would type.
-func (d *decoder) show(known *manifest, files policy.View, device plan.Device, path string) string {
-	if shown, ok := plan.Show(path, known.Anchors[device]); ok {
+func (d *decoder) show(known *manifest.Manifest, files policy.View, device filetree.Device, path string) string {
+	if shown, ok := filetree.Show(path, known.Anchors[device]); ok {
 		return shown
 	}
 	if d.mounts == nil && files != nil {
-		d.mounts = map[plan.Device][]plan.Anchor{}
+		d.mounts = map[filetree.Device][]filetree.Anchor{}
 		mounts, _ := files.Mounts()
 		for _, mount := range mounts {
-			d.mounts[plan.Device(mount.Device)] = append(d.mounts[plan.Device(mount.Device)], plan.Anchor{Root: mount.Root, Point: mount.Point})
+			d.mounts[mount.Device] = append(d.mounts[mount.Device], filetree.Anchor{Root: mount.Root, Point: mount.Point})
 		}
 	}
-	if shown, ok := plan.Show(path, d.mounts[device]); ok {
+	if shown, ok := filetree.Show(path, d.mounts[device]); ok {
 		return shown
 	}
 	return path

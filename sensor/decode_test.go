@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/manifest"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -30,10 +31,10 @@ func ringRecord(t *testing.T, header bpf.CEvent, laterBytes int, sections map[bp
 
 func TestDecodingTheRing(t *testing.T) {
 	const rule, logged, program = 1 << 63, 1<<63 | 4, 4097
-	disk, container := plan.Device{Major: 8, Minor: 1}, strings.Repeat("ab", 32)
-	d := &decoder{boot: time.Unix(1000, 0), sensor: &Sensor{ledger: &ledger{shared: &bpf.CLedger{Id: 0xabc}}, manifest: &manifest{
-		Rules: map[uint64]manifestRule{rule: {Name: "keys"}, logged: {Name: "cron", Severity: policy.High}}, ProgramNames: map[uint32]string{program: "signer"},
-		Anchors: map[plan.Device][]plan.Anchor{disk: {{Root: "/", Point: "/mnt"}, {Root: "/data", Point: "/srv"}}},
+	disk, container := filetree.Device{Major: 8, Minor: 1}, strings.Repeat("ab", 32)
+	d := &decoder{boot: time.Unix(1000, 0), sensor: &Sensor{ledger: &ledger{shared: &bpf.CLedger{Id: 0xabc}}, manifest: &manifest.Manifest{
+		Rules: map[uint64]manifest.Rule{rule: {Name: "keys"}, logged: {Name: "cron", Severity: policy.High}}, ProgramNames: map[uint32]string{program: "signer"},
+		Anchors: map[filetree.Device][]filetree.Anchor{disk: {{Root: "/", Point: "/mnt"}, {Root: "/data", Point: "/srv"}}},
 	}}}
 	deny := uint8(bpf.CActionACTION_DENY)
 	for name, c := range map[string]struct {
@@ -97,7 +98,7 @@ func TestAnEventWithTheShortestHeaderHasNoEffectiveUser(t *testing.T) {
 	header := bpf.CEvent{HeaderSize: shortest, Uid: 5, Sizes: [bpf.CSectionSECTION_COUNT]uint16{bpf.CSectionSECTION_EXECUTABLE: 40}}
 	record, _ := binary.Append(nil, binary.NativeEndian, header)
 	name := strings.Repeat("x", 39)
-	d := &decoder{sensor: &Sensor{ledger: &ledger{shared: &bpf.CLedger{}}, manifest: &manifest{}}}
+	d := &decoder{sensor: &Sensor{ledger: &ledger{shared: &bpf.CLedger{}}, manifest: &manifest.Manifest{}}}
 	got, _ := d.decode(append(record[:shortest], name+"\x00"...), 0)
 	if want := (Process{UID: 5, Executable: "/" + name}); !reflect.DeepEqual(got.Process, want) {
 		t.Errorf("got %+v", got.Process)

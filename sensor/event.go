@@ -33,7 +33,10 @@ type Event struct {
 	Rule      string
 	Action    policy.Action
 	Operation policy.Operation
-	// Severity and Labels are the rule's. Labels is shared, and must not be changed.
+	// PolicyDigest is that of the policy in force, or for a tenant's rule that of the tenant's.
+	PolicyDigest string
+	// Layer, Severity and Labels are the rule's. Labels is shared, and must not be changed.
+	Layer    string
 	Severity policy.Severity
 	Labels   map[string]string
 

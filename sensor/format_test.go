@@ -9,6 +9,9 @@ import (
 	"unsafe"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/manifest"
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/tables"
 )
@@ -33,23 +36,28 @@ func TestPinnedFormat1KeepsItsLayout(t *testing.T) {
 	}
 }
 
+func decodeManifest(packed []byte) (*manifest.Manifest, error) {
+	return migrate.Manifest(0, func(uint32) ([]byte, error) { return packed, nil })
+}
+
 func TestAManifestOfFormat1OpensWhole(t *testing.T) {
-	disk := plan.Device{Major: 8, Minor: 1}
-	anchor := plan.Anchor{Root: "/", Point: "/srv"}
+	disk := filetree.Device{Major: 8, Minor: 1}
+	anchor := filetree.Anchor{Root: "/", Point: "/srv"}
 	bindings := map[string][]plan.Binding{"/srv/*": {{
-		Real: "/srv/\xff", Location: plan.Location{Device: disk, Path: "/\xff"}, Anchor: anchor, Kind: plan.Mirror,
+		Real: "/srv/\xff", Location: filetree.Location{Device: disk, Path: "/\xff"}, Anchor: anchor, Kind: plan.Mirror,
 		Uncacheable: true, Outbid: true, Shebang: "/bin/sh",
 	}}}
-	want := &manifest{
+	want := &manifest.Manifest{
 		Policy: "sha256:1", Tables: "2", Note: []byte("note"), Serial: 3,
 		ProgramIDs: map[string]uint32{"key": 4096}, ProgramNames: map[uint32]string{4096: "signer"}, Executables: map[uint64]bool{5: true},
-		Rules:       map[uint64]manifestRule{8: {Name: "keys", Operations: 7, Actions: 2}},
-		Filesystems: map[plan.Device]uint32{disk: 6}, Anchors: map[plan.Device][]plan.Anchor{disk: {anchor}},
+		Rules:       map[uint64]manifest.Rule{8: {Name: "keys", Digest: "sha256:1", Operations: 7, Actions: 2}},
+		Filesystems: map[filetree.Device]uint32{disk: 6}, Anchors: map[filetree.Device][]filetree.Anchor{disk: {anchor}},
 		Memory: &plan.Memory{Scopes: map[string]*plan.Scope{"": {
-			Mounts: []plan.Mount{{ID: 2, Parent: 1, Device: disk, Anchor: anchor}}, Covers: bindings, Identities: bindings,
+			Mounts: []plan.Mount{{ID: 2, Parent: 1, Device: disk, Anchor: anchor}}, Identities: bindings,
+			Covers: map[string][]plan.Binding{"/srv/*": bindings["/srv/*"], filetree.Pattern("/srv/*"): bindings["/srv/*"]},
 		}}},
 	}
-	pages, err := want.encode()
+	pages, err := encodeManifest(want)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +67,7 @@ func TestAManifestOfFormat1OpensWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, packed := range [][]byte{stored, fresh} {
-		if got, err := decodeManifest(bytes.NewBuffer(packed)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := decodeManifest(packed); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
@@ -67,13 +75,13 @@ func TestAManifestOfFormat1OpensWhole(t *testing.T) {
 
 func TestAManifestOfAnySizeFillsItsPages(t *testing.T) {
 	for size := 1; size < 3*len(manifestPage{}); size += 13 {
-		want := &manifest{Note: bytes.Repeat([]byte("0123456"), size)[:size]}
-		pages, err := want.encode()
+		want := &manifest.Manifest{Note: bytes.Repeat([]byte("0123456"), size)[:size]}
+		pages, err := encodeManifest(want)
 		if err != nil {
 			t.Fatal(err)
 		}
 		packed, _ := binary.Append(nil, binary.NativeEndian, pages)
-		if got, err := decodeManifest(bytes.NewBuffer(packed)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := decodeManifest(packed); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("a note of %d bytes did not come back: %v", size, err)
 		}
 	}

@@ -4,7 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/watch"
 )
 
 func (s *Sensor) mountChanges() uint64 {
@@ -17,13 +18,13 @@ func (s *Sensor) mountChanges() uint64 {
 }
 
 // removeCompiledGrafts hands the new mounts that a plan has seen over to its tables, whose places can be cached.
-func (s *Sensor) removeCompiledGrafts(src source, p *plan.Plan) error {
+func (s *Sensor) removeCompiledGrafts(src source, compiled *watch.Set) error {
 	if atomic.LoadUint32(&s.install.state.Grafts) == 0 {
 		return nil
 	}
-	mounted := p.StillMounted()
+	mounted := compiled.StillMounted()
 	return s.install.removeGrafts(func(device uint32, graft *bpf.CGraft) bool {
-		return graft.Change <= src.mountChanges && mounted[plan.DeviceOf(device)]
+		return graft.Change <= src.mountChanges && mounted[filetree.DeviceOf(device)]
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/tables"
 )
 
@@ -80,38 +80,23 @@ func (l *ledger) asCompiler(read func()) {
 	read()
 }
 
-// filesystemID returns 0 for a filesystem that is not registered, or is gone.
-func (l *ledger) filesystemID(device plan.Device) uint32 {
-	var filesystem bpf.CFilesystem
-	if l.maps[bpf.CMapFilesystems].Lookup(device.Kernel(), &filesystem) != nil {
-		return 0
+// register enters a filesystem under an id that no other will ever have.
+func (l *ledger) register(device filetree.Device, id uint32, uncacheable bool) error {
+	atomic.StoreUint32(&l.shared.LastFilesystem, max(id, atomic.LoadUint32(&l.shared.LastFilesystem)))
+	entry := bpf.CFilesystem{Id: id}
+	if uncacheable {
+		entry.Uncacheable = 1
 	}
-	return filesystem.Id
+	err := l.maps[bpf.CMapFilesystems].Put(device.Kernel(), &entry)
+	if errors.Is(err, unix.E2BIG) {
+		return fmt.Errorf("this policy and the one in force cover more than %d filesystems; narrow their paths", bpf.CLedgerLimitMAX_FILESYSTEMS)
+	} else if err != nil {
+		return fmt.Errorf("register a filesystem: %w", err)
+	}
+	return nil
 }
 
-// register gives each filesystem an id, which no other will ever have.
-func (l *ledger) register(filesystems map[plan.Device]*plan.Filesystem) (ids map[plan.Device]uint32, added []plan.Device, err error) {
-	ids = make(map[plan.Device]uint32, len(filesystems))
-	for device, filesystem := range filesystems {
-		if ids[device] = l.filesystemID(device); ids[device] != 0 {
-			continue
-		}
-		entry := bpf.CFilesystem{Id: atomic.AddUint32(&l.shared.LastFilesystem, 1)}
-		if filesystem.Uncacheable {
-			entry.Uncacheable = 1
-		}
-		err := l.maps[bpf.CMapFilesystems].Update(device.Kernel(), &entry, ebpf.UpdateNoExist)
-		if errors.Is(err, unix.E2BIG) {
-			return nil, nil, fmt.Errorf("the policy covers more than %d filesystems; narrow its paths", bpf.CLedgerLimitMAX_FILESYSTEMS)
-		} else if err != nil {
-			return nil, nil, fmt.Errorf("register a filesystem: %w", err)
-		}
-		ids[device], added = entry.Id, append(added, device)
-	}
-	return ids, added, nil
-}
-
-func (l *ledger) unregister(device plan.Device) error {
+func (l *ledger) unregister(device filetree.Device) error {
 	if err := l.maps[bpf.CMapFilesystems].Delete(device.Kernel()); !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return err
 	}
@@ -119,9 +104,9 @@ func (l *ledger) unregister(device plan.Device) error {
 }
 
 // keepFilesystems forgets the others, whose files then need no path.
-func (l *ledger) keepFilesystems(ids map[plan.Device]uint32) error {
+func (l *ledger) keepFilesystems(ids map[filetree.Device]uint32) error {
 	return deleteIf(l.maps[bpf.CMapFilesystems], func(device uint32, _ *bpf.CFilesystem) bool {
-		return ids[plan.DeviceOf(device)] == 0
+		return ids[filetree.DeviceOf(device)] == 0
 	})
 }
 
@@ -149,7 +134,8 @@ func (l *ledger) dropTallies(wanted map[uint64]bool) (rules map[uint64]bool, err
 	return rules, deleteIf(l.maps[bpf.CMapTallies], func(key uint64, tally *bpf.CTally) bool {
 		keep := wanted[key] || *tally != bpf.CTally{}
 		if keep {
-			rules[key&^tables.GroupMask] = true
+			rule, _ := tables.SplitTallyKey(key)
+			rules[rule] = true
 		}
 		return !keep
 	})

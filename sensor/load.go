@@ -11,6 +11,7 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
 )
 
 // loader fits programs to the running kernel, and has it verify them.
@@ -35,7 +36,7 @@ func (s *Sensor) newLoader() (_ *loader, err error) {
 // programFor returns a hook's program, as this kernel can take it.
 func (l *loader) programFor(h hook) (*ebpf.ProgramSpec, error) {
 	name := h.program
-	if name == writeProgram {
+	if name == kind.WriteProgram {
 		var err error
 		if name, err = l.writeProgramFor(h.target); err != nil {
 			return nil, fmt.Errorf("this kernel has no usable %s hook: %w", h.target, err)

@@ -1,171 +1,91 @@
 package sensor
 
 import (
-	"maps"
-	"slices"
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
-	"github.com/lintel/lintel/internal/tables"
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/manifest"
+	"github.com/lintel/lintel/internal/migrate"
 )
 
-// manifest describes a policy in the kernel to the sensor that runs next. It is part of the pinned state's format,
-// so its fields may only be added to. It is a gob, since paths need not be UTF-8. Once made, it does not change.
-type manifest struct {
-	// Policy and Tables are digests.
-	Policy string
-	Tables string
-	Note   []byte
+type manifestPage = [bpf.CLimitMANIFEST_PAGE_BYTES]byte
 
-	// ProgramIDs is keyed by each program's key, and ProgramNames also has those of the policy before.
-	ProgramIDs   map[string]uint32
-	ProgramNames map[uint32]string
-	Serial       uint32
-	Executables  map[uint64]bool
-	// Selections holds what each program that binds its processes selects, by its id.
-	Selections map[uint32]string
-	// Rules is keyed by tables.RuleKey, and also has earlier rules that have been violated.
-	Rules map[uint64]manifestRule
-
-	Filesystems map[plan.Device]uint32
-	Anchors     map[plan.Device][]plan.Anchor
-	Memory      *plan.Memory
-	// IsAnnex is set when the programs, the rules and the rest of Memory are stored in the manifest of the slot's base.
-	IsAnnex bool
+func encodeManifest(m *manifest.Manifest) ([]manifestPage, error) {
+	var packed pageWriter
+	if err := gob.NewEncoder(&packed).Encode(m); err != nil {
+		return nil, fmt.Errorf("encode the manifest: %w", err)
+	}
+	return packed.pages, nil
 }
 
-type manifestRule struct {
-	Name string
-	// Operations and Actions have a bit for each that the rule's violations can have.
-	Operations uint16
-	Actions    uint8
-	Severity   policy.Severity
-	Labels     map[string]string
+// pageWriter spares a large policy a copy of its manifest, when a reload's memory is at its peak.
+type pageWriter struct {
+	pages []manifestPage
+	size  int
 }
 
-// next describes a plan that follows this manifest's. It also returns the ids of the plan's programs.
-// serial is the last serial number that was used.
-func (m *manifest) next(p *plan.Plan, filesystems map[plan.Device]uint32, serial uint32) (*manifest, []uint32) {
-	next := &manifest{
-		Policy: p.Digest, Serial: serial,
-		ProgramIDs: map[string]uint32{}, ProgramNames: map[uint32]string{}, Selections: map[uint32]string{},
-		Rules: make(map[uint64]manifestRule, len(p.Rules)),
+func (w *pageWriter) Write(data []byte) (int, error) {
+	const pageBytes = len(manifestPage{})
+	w.pages = append(w.pages, make([]manifestPage, (w.size+len(data))/pageBytes+1-len(w.pages))...)
+	for rest := data; len(rest) > 0; {
+		copied := copy(w.pages[w.size/pageBytes][w.size%pageBytes:], rest)
+		w.size, rest = w.size+copied, rest[copied:]
 	}
-	next.describeHost(p, filesystems)
-	for key, rule := range m.Rules {
-		next.Rules[key] = manifestRule{Name: rule.Name, Severity: rule.Severity, Labels: rule.Labels}
-	}
-	for _, rule := range p.Rules {
-		next.addRule(rule)
-	}
-	return next, next.numberPrograms(p.Programs, m)
+	return len(data), nil
 }
 
-// nextAnnex is next for an annex to the base in force, whose programs and rules it has.
-func (m *manifest) nextAnnex(p *plan.Plan, filesystems map[plan.Device]uint32) (*manifest, []uint32) {
-	next, ids := *m, make([]uint32, len(p.Programs))
-	next.describeHost(p, filesystems)
-	for i, program := range p.Programs {
-		ids[i] = m.ProgramIDs[program.Key]
+// readManifest returns the manifest of the policy that an install has in force, or nil if it has none.
+func readManifest(dir string) (*manifest.Manifest, error) {
+	state, err := loadPinnedMap(dir, stateMap)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return &next, ids
-}
-
-func (m *manifest) describeHost(p *plan.Plan, filesystems map[plan.Device]uint32) {
-	m.Filesystems, m.Anchors, m.Memory, m.IsAnnex = filesystems, map[plan.Device][]plan.Anchor{}, p.Memory, p.Base != nil
-	for device, filesystem := range p.Filesystems {
-		m.Anchors[device] = filesystem.Anchors
+	defer state.Close()
+	active, memory, err := mapValue[atomic.Uint64](state)
+	if err != nil {
+		return nil, err
 	}
-}
-
-func (m *manifest) addRule(rule *plan.Rule) {
-	key := tables.RuleKey(rule.Name)
-	entry := m.Rules[key]
-	entry.Name, entry.Severity, entry.Labels = rule.Name, policy.Severity(rule.Severity), rule.Labels
-	for operation, may := range rule.May {
-		if !may.Everyone || len(rule.Refused) > 0 {
-			entry.Operations |= 1 << slices.Index(tables.Operations, policy.Operation(operation))
+	defer memory.close()
+	for generation := active.Load(); generation != 0; generation = active.Load() {
+		m, err := migrate.Manifest(slotOf(generation), func(entry uint32) ([]byte, error) { return readManifestEntry(dir, entry) })
+		// A running sensor may have replaced it meanwhile.
+		if active.Load() != generation {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("read the policy that is in force from %s: %w; \"lintel unload\" removes it", dir, err)
 		}
+		return m, nil
 	}
-	entry.Actions |= 1 << slices.Index(tables.Actions, policy.Action(rule.Action))
-	if rule.OfContainer && rule.Action != string(policy.Audit) {
-		entry.Actions |= 1 << bpf.CActionACTION_DENY
-	}
-	if rule.Quiet.Everyone || len(rule.Quiet.Programs) > 0 {
-		entry.Actions |= 1 << bpf.CActionACTION_QUIET
-	}
-	m.Rules[key] = entry
+	return nil, nil
 }
 
-// ruleNames lists the rules that are in force.
-func (m *manifest) ruleNames() (names []string) {
-	for _, rule := range m.Rules {
-		if rule.Actions != 0 {
-			names = append(names, rule.Name)
-		}
+func readManifestEntry(dir string, entry uint32) ([]byte, error) {
+	slots, err := loadPinnedMap(dir, bpf.CMapManifest)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(names)
-	return names
-}
-
-// tallies returns the keys of the counters that the policy can add to.
-func (m *manifest) tallies() map[uint64]bool {
-	keys := make(map[uint64]bool, len(m.Rules))
-	for key, rule := range m.Rules {
-		for operation := range tables.Operations {
-			if rule.Operations>>operation&1 != 0 {
-				keys[key+uint64(operation/tables.GroupSize)] = true
-			}
-		}
+	defer slots.Close()
+	var pages *ebpf.Map
+	if err := slots.Lookup(entry, &pages); err != nil {
+		return nil, err
 	}
-	return keys
-}
-
-// numberPrograms keeps the id of each program that the policy before had, so that its processes stay what they are.
-// A new program gets a new serial number, so that no process has its id by accident.
-func (m *manifest) numberPrograms(programs []*plan.Program, before *manifest) []uint32 {
-	const slots = uint32(bpf.CLimitPROGRAM_SLOTS)
-	// The highest serial number is the kernel side's own.
-	const serials = uint32(bpf.CMembershipMEMBER_ID_MASK)/slots - 1
-	ids, taken := make([]uint32, len(programs)), map[uint32]bool{}
-	for i, program := range programs {
-		if ids[i] = before.ProgramIDs[program.Key]; ids[i] != 0 {
-			taken[tables.Slot(ids[i])] = true
+	defer pages.Close()
+	var packed bytes.Buffer
+	for index := range pages.MaxEntries() {
+		page, err := pages.LookupBytes(index)
+		if err != nil {
+			return nil, err
 		}
+		packed.Write(page)
 	}
-	for id := range maps.Values(before.ProgramIDs) {
-		m.ProgramNames[id] = before.ProgramNames[id]
-	}
-	slot, serial := uint32(0), m.Serial%serials+1
-	for i, program := range programs {
-		if ids[i] == 0 {
-			for taken[slot] {
-				slot++
-			}
-			m.Serial = serial
-			ids[i], taken[slot] = m.Serial*slots+slot, true
-		}
-		m.ProgramIDs[program.Key], m.ProgramNames[ids[i]] = ids[i], program.Name
-		if program.Binds {
-			m.Selections[ids[i]] = program.Selects
-		}
-	}
-	return ids
-}
-
-// successors leads from each program that has gone to a new one that selects the same processes, and binds them too.
-func (m *manifest) successors(before *manifest) map[uint32]uint32 {
-	bySelection, successors := map[string]uint32{}, map[uint32]uint32{}
-	for id, selection := range m.Selections {
-		if before.Selections[id] == "" {
-			bySelection[selection] = max(bySelection[selection], id)
-		}
-	}
-	for id, selection := range before.Selections {
-		if m.Selections[id] == "" && bySelection[selection] != 0 {
-			successors[id] = bySelection[selection]
-		}
-	}
-	return successors
+	return packed.Bytes(), nil
 }

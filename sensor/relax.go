@@ -5,21 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/internal/suggest"
-	"github.com/lintel/lintel/internal/tables"
 )
 
-const (
-	lockRule = "lintel.lock"
-	// everyRule is the key of the relaxation that names no rule.
-	everyRule uint64 = 0
-)
+// everyRule is the key of the relaxation that names no rule.
+const everyRule uint64 = 0
 
 // Relaxation is a time in which a rule's refusals are only audited. An empty Rule stands for all but lock_key's.
 type Relaxation struct {
@@ -33,23 +30,29 @@ type Relaxation struct {
 func (s *Sensor) Relax(duration time.Duration, rule string) error {
 	s.viewing.Lock()
 	defer s.viewing.Unlock()
-	key := everyRule
+	// A switch has a key in each layer that sets it.
+	keys, isInForce := []uint64{everyRule}, true
 	if rule != "" {
-		key = tables.RuleKey(rule)
+		keys, isInForce = s.manifest.KeysOf(rule)
 	}
 	switch {
 	case s.closed:
 		return errClosed
 	case duration < 0:
 		return fmt.Errorf("a policy cannot be relaxed for %v", duration)
-	case rule == lockRule:
+	case rule == kind.Lock.Key:
 		return fmt.Errorf("the rule %q cannot be relaxed", rule)
 	case duration == 0:
-		return s.ledger.endRelaxations(func(other uint64) bool { return key == everyRule || other == key })
-	case rule != "" && s.manifest.Rules[key].Actions == 0:
-		return fmt.Errorf("the policy in force has no rule %q; %s", rule, suggest.Fix(rule, s.manifest.ruleNames()))
+		return s.ledger.endRelaxations(func(key uint64) bool { return rule == "" || slices.Contains(keys, key) })
+	case !isInForce:
+		return fmt.Errorf("the policy in force has no rule %q; %s", rule, suggest.Fix(rule, s.manifest.RuleNames()))
 	}
-	return s.ledger.relax(key, uint64(sinceBoot()+duration))
+	for _, key := range keys {
+		if err := s.ledger.relax(key, uint64(sinceBoot()+duration)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Relaxations lists those that have yet to end, an earlier run's too, by the name of the rule.
@@ -64,14 +67,14 @@ func (s *Sensor) Relaxations() (list []Relaxation) {
 	_ = readAll(s.ledger.maps[bpf.CMapRelaxations], func(key uint64, until *uint64) {
 		relaxation := Relaxation{Remaining: time.Duration(*until - now)}
 		if key != everyRule {
-			relaxation.Rule = s.manifest.ruleName(key)
+			relaxation.Rule = s.manifest.RuleName(key)
 		}
 		if *until > now {
 			list = append(list, relaxation)
 		}
 	})
 	slices.SortFunc(list, func(a, b Relaxation) int { return cmp.Compare(a.Rule, b.Rule) })
-	return list
+	return slices.CompactFunc(list, func(a, b Relaxation) bool { return a.Rule == b.Rule })
 }
 
 func (l *ledger) relax(key, until uint64) error {
@@ -87,20 +90,16 @@ func (l *ledger) relax(key, until uint64) error {
 
 // endRelaxations also frees the room of those that have run out.
 func (l *ledger) endRelaxations(ends func(key uint64) bool) error {
-	if ends(atomic.LoadUint64(&l.shared.RelaxedRule)) {
-		l.endPredecessorsRelaxation()
+	if key, _ := migrate.Relaxation(l.shared); ends(key) {
+		migrate.EndRelaxation(l.shared)
 	}
 	now := uint64(sinceBoot())
 	return deleteIf(l.maps[bpf.CMapRelaxations], func(key uint64, until *uint64) bool { return *until <= now || ends(key) })
 }
 
-// takeOverRelaxation copies the one relaxation that a1acadb keeps, which its install needs for as long as it enforces.
 func (l *ledger) takeOverRelaxation() error {
-	until := atomic.LoadUint64(&l.shared.RelaxedUntil)
-	if until == 0 {
-		return nil
+	if key, until := migrate.Relaxation(l.shared); until != 0 {
+		return l.relax(key, until)
 	}
-	return l.relax(atomic.LoadUint64(&l.shared.RelaxedRule), until)
+	return nil
 }
-
-func (l *ledger) endPredecessorsRelaxation() { atomic.StoreUint64(&l.shared.RelaxedUntil, 0) }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lintel/lintel/internal/manifest"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -61,7 +62,7 @@ type Sensor struct {
 	// viewing guards what Stats, Verify and Read look at. It is never held while waiting for the kernel.
 	viewing  sync.RWMutex
 	install  *install
-	manifest *manifest
+	manifest *manifest.Manifest
 	host     policy.View
 	detached bool
 	closed   bool
@@ -78,7 +79,7 @@ func Open(options Options) (_ *Sensor, err error) {
 			return nil, fmt.Errorf("%s; %s", check.Detail, check.Fix)
 		}
 	}
-	s := &Sensor{options: options, manifest: &manifest{}}
+	s := &Sensor{options: options, manifest: &manifest.Manifest{}}
 	defer func() {
 		if err != nil {
 			err = explain(errors.Join(err, s.release()))

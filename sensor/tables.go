@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/manifest"
 	"github.com/lintel/lintel/internal/tables"
 )
 
@@ -22,20 +23,16 @@ func (in *install) nextGeneration() uint64 {
 	return rand.Uint64()&^slot | ^in.active()&slot | 1
 }
 
-func baseEntry(slot uint32) uint32 { return slot + uint32(bpf.CTableEntryENTRY_FIRST_BASE) }
-
-// stage fills a slot with a policy's tables, and those of its base.
-func (in *install) stage(slot uint32, own, base mapSet) error {
+// stage fills a slot with a policy's tables.
+func (in *install) stage(slot uint32, set mapSet) error {
 	var steps []func() error
-	for entry, set := range map[uint32]mapSet{slot: own, baseEntry(slot): base} {
-		for name, table := range set {
-			steps = append(steps, func() error {
-				if err := in.maps[name].Put(entry, table); err != nil {
-					return fmt.Errorf("put the %s table in place: %w", name, err)
-				}
-				return nil
-			})
-		}
+	for name, table := range set {
+		steps = append(steps, func() error {
+			if err := in.maps[name].Put(slot, table); err != nil {
+				return fmt.Errorf("put the %s table in place: %w", name, err)
+			}
+			return nil
+		})
 	}
 	return inParallel(steps...)
 }
@@ -44,14 +41,12 @@ func (in *install) stage(slot uint32, own, base mapSet) error {
 func (in *install) unstage(slot uint32) error {
 	var steps []func() error
 	for name := range in.tables {
-		for _, entry := range []uint32{slot, baseEntry(slot)} {
-			steps = append(steps, func() error {
-				if err := in.maps[name].Delete(entry); !errors.Is(err, ebpf.ErrKeyNotExist) {
-					return err
-				}
-				return nil
-			})
-		}
+		steps = append(steps, func() error {
+			if err := in.maps[name].Delete(slot); !errors.Is(err, ebpf.ErrKeyNotExist) {
+				return err
+			}
+			return nil
+		})
 	}
 	return inParallel(steps...)
 }
@@ -74,15 +69,16 @@ func (in *install) addTables(set mapSet, built *tables.Tables) error {
 		addKeyed(in, set, bpf.CMapTrie, built.TrieKeys, built.TrieValues),
 		addKeyed(in, set, bpf.CMapChunks, built.ChunkKeys, built.ChunkValues),
 		addArray(in, set, bpf.CMapPieces, built.Pieces), addArray(in, set, bpf.CMapNodes, built.Nodes),
+		addArray(in, set, bpf.CMapRules, built.Rules),
 		addArray(in, set, bpf.CMapPrograms, built.Programs), addArray(in, set, bpf.CMapWords, built.Words))
 }
 
-func (in *install) addManifest(set mapSet, m *manifest) error {
-	pages, err := m.encode()
+func (in *install) addManifest(set mapSet, m *manifest.Manifest) error {
+	pages, err := encodeManifest(m)
 	if err != nil {
 		return err
 	}
-	return addArray(in, set, bpf.CMapManifest, tables.ArrayOf(pages))
+	return addArray(in, set, bpf.CMapManifest, pages)
 }
 
 func (in *install) addEmpty(set mapSet, name string, room uint32) error {
@@ -106,13 +102,13 @@ func addKeyed[Key, Value any](in *install, set mapSet, name string, keys []Key, 
 	return nil
 }
 
-func addArray[Value any](in *install, set mapSet, name string, values tables.Array[Value]) error {
-	if err := in.addEmpty(set, name, values.Len()); err != nil {
+func addArray[Value any](in *install, set mapSet, name string, values []Value) error {
+	if err := in.addEmpty(set, name, uint32(len(values))); err != nil {
 		return err
 	}
 	all, memory, err := mapValues[Value](set[name])
 	if err == nil {
-		values.CopyTo(all)
+		copy(all, values)
 		memory.close()
 	}
 	return err

@@ -53,11 +53,13 @@ func (s infoSeries) ruleAttributes() attribute.Set {
 func (i *info) replace(digest string, p *policy.Policy) (before *policy.Policy) {
 	var rules []infoSeries
 	if p != nil {
-		for _, r := range p.Rules {
-			rules = append(rules, infoSeries{name: r.Name, severity: r.Severity, labels: r.Labels})
-		}
-		for _, h := range p.Harden {
-			rules = append(rules, infoSeries{name: "harden." + string(h.Switch), severity: h.Severity, labels: h.Labels})
+		// Several layers may set a switch. A join on the name needs one series, so the first stands for all.
+		named := map[string]bool{}
+		for _, r := range slices.Concat(p.Rules, p.Harden) {
+			if !named[r.Name] {
+				named[r.Name] = true
+				rules = append(rules, infoSeries{name: r.Name, severity: r.Severity, labels: r.Labels})
+			}
 		}
 	}
 	i.mu.Lock()

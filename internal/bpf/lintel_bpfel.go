@@ -68,7 +68,7 @@ const (
 	CConfinementCONFINED_CONNECTS CConfinement = 1
 	CConfinementCONFINED_READS    CConfinement = 2
 	CConfinementCONFINED_WRITES   CConfinement = 3
-	CConfinementCONFINEMENTS      CConfinement = 4
+	CConfinementCONFINEMENT_ROOM  CConfinement = 8
 )
 
 type CCounters struct {
@@ -202,20 +202,16 @@ type CFilesystem struct {
 type CFixedNode uint32
 
 const (
-	CFixedNodeNODE_POLICY                CFixedNode = 0
-	CFixedNodeNODE_HARDEN_PTRACE         CFixedNode = 1
-	CFixedNodeNODE_HARDEN_FILELESS_EXEC  CFixedNode = 2
-	CFixedNodeNODE_HARDEN_ANONYMOUS_EXEC CFixedNode = 3
-	CFixedNodeNODE_HARDEN_LOADER_ENV     CFixedNode = 4
-	CFixedNodeNODE_HARDEN_BPF            CFixedNode = 5
-	CFixedNodeNODE_ISOLATION             CFixedNode = 6
-	CFixedNodeNODE_LOCK                  CFixedNode = 7
-	CFixedNodeNODE_PROC                  CFixedNode = 8
-	CFixedNodeNODE_SYS                   CFixedNode = 9
-	CFixedNodeNODE_PATHLESS              CFixedNode = 10
-	CFixedNodeNODE_ANY_FILE              CFixedNode = 11
-	CFixedNodeNODE_ADDRESSES             CFixedNode = 12
-	CFixedNodeNODE_FIXED_COUNT           CFixedNode = 13
+	CFixedNodeNODE_POLICY      CFixedNode = 0
+	CFixedNodeNODE_ISOLATION   CFixedNode = 1
+	CFixedNodeNODE_LOCK        CFixedNode = 2
+	CFixedNodeNODE_PROC        CFixedNode = 3
+	CFixedNodeNODE_SYS         CFixedNode = 4
+	CFixedNodeNODE_PATHLESS    CFixedNode = 5
+	CFixedNodeNODE_ANY_FILE    CFixedNode = 6
+	CFixedNodeNODE_ANY_PEER    CFixedNode = 7
+	CFixedNodeNODE_HARDEN      CFixedNode = 8
+	CFixedNodeNODE_FIXED_COUNT CFixedNode = 24
 )
 
 type CFold uint32
@@ -245,11 +241,28 @@ type CHandoverKey struct {
 	Install uint64
 }
 
+type CHardening uint32
+
+const (
+	CHardeningHARDEN_PTRACE         CHardening = 0
+	CHardeningHARDEN_FILELESS_EXEC  CHardening = 1
+	CHardeningHARDEN_ANONYMOUS_EXEC CHardening = 2
+	CHardeningHARDEN_LOADER_ENV     CHardening = 3
+	CHardeningHARDEN_BPF            CHardening = 4
+	CHardeningHARDEN_ROOM           CHardening = 16
+)
+
 type CInvalidation uint32
 
 const (
 	CInvalidationINVALIDATED_BY_MOVE CInvalidation = 0
 	CInvalidationINVALIDATED_BY_FREE CInvalidation = 1
+)
+
+type CLayer uint32
+
+const (
+	CLayerLAYER_BUILT_IN CLayer = 65535
 )
 
 type CLedger struct {
@@ -288,7 +301,7 @@ const (
 	CLimitBUCKET_PIECES       CLimit = 4
 	CLimitBUCKETS_TRIED       CLimit = 8
 	CLimitMAX_CHUNKS          CLimit = 33
-	CLimitMAX_NODES           CLimit = 262144
+	CLimitMAX_NODES           CLimit = 131072
 	CLimitMAX_MEMBERSHIPS     CLimit = 10
 	CLimitMAX_PROCESSES       CLimit = 32768
 	CLimitPROGRAM_SLOTS       CLimit = 4096
@@ -314,7 +327,6 @@ const (
 	CLinkLINK_CGROUPS        CLink = 2147483647
 	CLinkLINK_IPV4           CLink = 2147483520
 	CLinkLINK_IPV6           CLink = 2147483584
-	CLinkLINK_ANNEX          CLink = 2147483648
 )
 
 type CLookupBit uint32
@@ -353,15 +365,8 @@ type CMoverKey struct {
 
 type CNode struct {
 	_                 structs.HostLayout
-	Rule              uint64
-	May               [3]uint32
-	Owners            [3]uint32
-	Refused           uint32
-	Quiet             uint32
-	End               uint32
-	FirstAnnexed      uint32
-	Annexed           uint32
-	Warden            uint32
+	Rules             uint32
+	RulesBeneath      uint32
 	Programs          uint32
 	Suspects          uint32
 	ScriptOf          uint32
@@ -373,26 +378,21 @@ type CNode struct {
 	WritableBy        uint32
 	ReadableBeneath   uint32
 	Likeness          uint32
-	Flags             uint16
-	Action            uint8
-	Logged            uint8
+	Flags             uint32
 }
 
 type CNodeFlag uint32
 
 const (
-	CNodeFlagNODE_MIRROR             CNodeFlag = 1
-	CNodeFlagNODE_STAGING            CNodeFlag = 2
-	CNodeFlagNODE_FRESH              CNodeFlag = 4
-	CNodeFlagPOLICY_USES_CGROUPS     CNodeFlag = 8
-	CNodeFlagPOLICY_CONFINES_NETWORK CNodeFlag = 16
-	CNodeFlagPOLICY_LOGS_OPENS       CNodeFlag = 32
-	CNodeFlagPOLICY_LOGS_EXECS       CNodeFlag = 64
-	CNodeFlagNODE_LAUNCHER           CNodeFlag = 128
-	CNodeFlagNODE_OF_CONTAINER       CNodeFlag = 256
-	CNodeFlagNODE_OF_ENGINE          CNodeFlag = 512
-	CNodeFlagNODE_HAS_ANNEX          CNodeFlag = 1024
-	CNodeFlagPOLICY_REFUSES          CNodeFlag = 2048
+	CNodeFlagNODE_STAGING            CNodeFlag = 1
+	CNodeFlagNODE_FRESH              CNodeFlag = 2
+	CNodeFlagNODE_LAUNCHER           CNodeFlag = 4
+	CNodeFlagNODE_HAS_OWNERS         CNodeFlag = 8
+	CNodeFlagPOLICY_USES_CGROUPS     CNodeFlag = 65536
+	CNodeFlagPOLICY_CONFINES_NETWORK CNodeFlag = 131072
+	CNodeFlagPOLICY_LOGS_OPENS       CNodeFlag = 262144
+	CNodeFlagPOLICY_LOGS_EXECS       CNodeFlag = 524288
+	CNodeFlagPOLICY_REFUSES          CNodeFlag = 1048576
 )
 
 type COmission uint32
@@ -417,6 +417,8 @@ const (
 	COperationOP_BPF     COperation = 7
 	COperationOP_SIGNAL  COperation = 8
 	COperationOP_GROUP   COperation = 3
+	COperationOP_RIGHTS  COperation = 4
+	COperationOP_ROOM    COperation = 24
 )
 
 type CPeerEntry struct {
@@ -444,7 +446,7 @@ const (
 	CPlacePLACE_RULED_CHILD CPlace = 16
 	CPlacePLACE_UNDECIDED   CPlace = 32
 	CPlacePLACE_WILD        CPlace = 64
-	CPlacePLACE_NODE_SHIFT  CPlace = 7
+	CPlacePLACE_NODE_SHIFT  CPlace = 8
 	CPlacePLACE_MASK        CPlace = 33554431
 	CPlacePLACE_SLOT_SHIFT  CPlace = 25
 	CPlacePLACE_EPOCH_SHIFT CPlace = 32
@@ -477,16 +479,19 @@ const (
 )
 
 type CProgram struct {
-	_               structs.HostLayout
-	Id              uint32
-	Flags           uint32
-	Uid             uint32
-	Strings         uint32
-	Confinements    [4]uint32
-	Untraceable     uint32
-	UnitLeastLength uint16
-	UnitEndLength   uint16
-	Verity          [4]uint64
+	_                structs.HostLayout
+	Id               uint32
+	Flags            uint32
+	Uid              uint32
+	Strings          uint32
+	Confinements     [8]uint32
+	Untraceable      uint32
+	LoaderExceptions uint16
+	LoaderListings   uint16
+	UnitLeastLength  uint16
+	UnitEndLength    uint16
+	_                [4]byte
+	Verity           [4]uint64
 }
 
 type CProgramFlag uint32
@@ -547,6 +552,33 @@ const (
 	CReasonREASON_WAY_OUT            CReason = 15
 	CReasonREASON_BROUGHT_IN         CReason = 16
 	CReasonREASON_OTHER_FAMILY       CReason = 17
+)
+
+type CRule struct {
+	_          structs.HostLayout
+	Key        uint64
+	May        [4]uint32
+	Owners     [4]uint32
+	Refused    uint32
+	Quiet      uint32
+	OnlyFor    uint32
+	Operations uint32
+	Layer      uint16
+	Action     uint8
+	Flags      uint8
+	Logged     uint8
+	_          [1]byte
+	LoaderBit  uint16
+}
+
+type CRuleFlag uint32
+
+const (
+	CRuleFlagRULE_MIRROR         CRuleFlag = 1
+	CRuleFlagRULE_OF_CONTAINER   CRuleFlag = 2
+	CRuleFlagRULE_OF_ENGINE      CRuleFlag = 4
+	CRuleFlagRULE_ON_ENGINES_WAY CRuleFlag = 8
+	CRuleFlagRULE_NEVER_RELAXED  CRuleFlag = 16
 )
 
 type CSection uint32
@@ -645,15 +677,21 @@ const (
 type CTableEntry uint32
 
 const (
-	CTableEntryENTRY_SPARE      CTableEntry = 2
-	CTableEntryENTRY_FIRST_BASE CTableEntry = 3
-	CTableEntryENTRY_COUNT      CTableEntry = 5
+	CTableEntryENTRY_SPARE CTableEntry = 2
+	CTableEntryENTRY_COUNT CTableEntry = 3
 )
 
 type CTally struct {
 	_      structs.HostLayout
 	Counts [3][5]uint64
 }
+
+type CTallyKey uint32
+
+const (
+	CTallyKeyTALLY_LOW_GROUPS CTallyKey = 4
+	CTallyKeyTALLY_HIGH_SHIFT CTallyKey = 63
+)
 
 type CTrieKey struct {
 	_    structs.HostLayout
@@ -675,6 +713,7 @@ type CWildState uint32
 const (
 	CWildStateWILD_SETTLED         CWildState = 1073741824
 	CWildStateWILD_OTHERWISE_SHIFT CWildState = 32
+	CWildStateWILD_SHARED          CWildState = 2147483648
 )
 
 // Names of all BPF objects in the ELF.
@@ -700,6 +739,7 @@ const (
 	CMapPrograms             = "programs"
 	CMapRelaxations          = "relaxations"
 	CMapReplaced             = "replaced"
+	CMapRules                = "rules"
 	CMapSources              = "sources"
 	CMapSwappedLoaders       = "swapped_loaders"
 	CMapTallies              = "tallies"
@@ -874,6 +914,7 @@ type CMapSpecs struct {
 	Programs       *ebpf.MapSpec `ebpf:"programs"`
 	Relaxations    *ebpf.MapSpec `ebpf:"relaxations"`
 	Replaced       *ebpf.MapSpec `ebpf:"replaced"`
+	Rules          *ebpf.MapSpec `ebpf:"rules"`
 	Sources        *ebpf.MapSpec `ebpf:"sources"`
 	SwappedLoaders *ebpf.MapSpec `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
@@ -932,6 +973,7 @@ type CMaps struct {
 	Programs       *ebpf.Map `ebpf:"programs"`
 	Relaxations    *ebpf.Map `ebpf:"relaxations"`
 	Replaced       *ebpf.Map `ebpf:"replaced"`
+	Rules          *ebpf.Map `ebpf:"rules"`
 	Sources        *ebpf.Map `ebpf:"sources"`
 	SwappedLoaders *ebpf.Map `ebpf:"swapped_loaders"`
 	Tallies        *ebpf.Map `ebpf:"tallies"`
@@ -960,6 +1002,7 @@ func (m *CMaps) Close() error {
 		m.Programs,
 		m.Relaxations,
 		m.Replaced,
+		m.Rules,
 		m.Sources,
 		m.SwappedLoaders,
 		m.Tallies,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/policy"
 )
@@ -73,7 +74,7 @@ func (t *Tracker) selects(a Announcement) bool {
 func hasSelectors(p *policy.Policy) bool { return len(selectors(p)) > 0 }
 
 type selector struct {
-	*policy.Selector
+	*spec.Selector
 	owner status.Selector
 }
 
@@ -82,7 +83,7 @@ func selectors(p *policy.Policy) (all []selector) {
 		return nil
 	}
 	// A bare path in a rule is a program with that rule's selector.
-	ofRules := map[*policy.Selector]bool{nil: true}
+	ofRules := map[*spec.Selector]bool{nil: true}
 	for _, rule := range p.Rules {
 		if rule.Container != nil {
 			ofRules[rule.Container] = true

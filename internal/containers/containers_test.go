@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/sensor"
 )
 
 func TestMountsAreTheSameThroughPivotRoot(t *testing.T) {
-	type mounts = []policy.Mount
+	type mounts = []filetree.Mount
 	container := mounts{{ID: 5, Parent: 1, Point: "/"}, {ID: 6, Parent: 5, Point: "/data"}, {ID: 7, Parent: 6, Point: "/data/a"}}
 	for stage, all := range map[string]mounts{
 		"before": {

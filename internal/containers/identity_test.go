@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -46,7 +46,7 @@ func TestAnImageIsSelectedHoweverItWasTyped(t *testing.T) {
 		{"example.test/nginx", "nginx", false},
 		{"", "*nginx*", false},
 	} {
-		if got := (&policy.Selector{Image: c.pattern}).Matches(named(docker, "1", "/web", c.typed, nil).container()); got != c.want {
+		if got := (&spec.Selector{Image: c.pattern}).Matches(named(docker, "1", "/web", c.typed, nil).container()); got != c.want {
 			t.Errorf("%q matches %q: %t", c.pattern, c.typed, got)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/containerd/nri/pkg/adaptation"
 	"github.com/containerd/nri/pkg/api"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/status"
-	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -103,7 +103,7 @@ func TestCRIOsImageIsANameWhereItHasOne(t *testing.T) {
 	for asked, want := range map[string]string{"app:1": "app:1", strings.Repeat("ab", 32): "example.test/app:1", "": "example.test/app:1"} {
 		var a Announcement
 		a.Image, a.ImageAliases = imageOf(map[string]string{"io.kubernetes.cri-o.Image": asked, "io.kubernetes.cri-o.ImageName": "example.test/app:1"}, "")
-		if a.Image != want || !(&policy.Selector{Image: "example.test/app:1"}).Matches(a.container()) {
+		if a.Image != want || !(&spec.Selector{Image: "example.test/app:1"}).Matches(a.container()) {
 			t.Errorf("asked for %q: %+v", asked, a)
 		}
 	}

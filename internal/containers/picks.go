@@ -1,10 +1,13 @@
 package containers
 
-import "github.com/lintel/lintel/policy"
+import (
+	"github.com/lintel/lintel/internal/spec"
+	"github.com/lintel/lintel/policy"
+)
 
 // Pick is one run of a container that a selector matches.
 type Pick struct {
-	selector *policy.Selector
+	selector *spec.Selector
 	id       string
 	cgroup   uint64
 	files    policy.View

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/status"
 	"github.com/lintel/lintel/policy"
 )
@@ -139,7 +140,7 @@ func warningsFor(engine status.Engine, selecting []selector, counts []status.Sel
 	hasPods := engine.Name != docker && engine.Name != podman || slices.Contains(engine.Via, viaCRI.String())
 	concerned := false
 	for i, s := range selecting {
-		if hasPods || (&policy.Selector{Namespace: s.Namespace, Pod: s.Pod}).Matches(policy.Container{}) {
+		if hasPods || (&spec.Selector{Namespace: s.Namespace, Pod: s.Pod}).Matches(policy.Container{}) {
 			concerned = true
 		} else if counts[i].Matches == 0 {
 			warnings = append(warnings, fmt.Sprintf("%s can match no container of %s, which has no namespaces or pods; select by name, image or labels",

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -82,7 +83,7 @@ func (n *node) track(ctx context.Context, wantAtStart ...string) *Tracker {
 		}
 	}))
 	n.wantPublished(wantAtStart...)
-	tracker.SetPolicy(&policy.Policy{Rules: []*policy.Rule{{Container: &policy.Selector{Name: "web"}}}})
+	tracker.SetPolicy(&policy.Policy{Rules: []*spec.Rule{{Container: &spec.Selector{Name: "web"}}}})
 	return tracker
 }
 

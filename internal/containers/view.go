@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 )
@@ -23,7 +24,7 @@ type view struct {
 	process   policy.View
 
 	mutex  sync.Mutex
-	mounts []policy.Mount
+	mounts []filetree.Mount
 }
 
 func openView(pid int, rootFS string) (*view, error) {
@@ -51,7 +52,7 @@ func openView(pid int, rootFS string) (*view, error) {
 func (v *view) close() { _ = unix.Close(v.root) }
 
 // Mounts keeps its last answer once the process has gone.
-func (v *view) Mounts() ([]policy.Mount, error) {
+func (v *view) Mounts() ([]filetree.Mount, error) {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	all, err := v.process.Mounts()
@@ -68,8 +69,8 @@ func (v *view) Mounts() ([]policy.Mount, error) {
 }
 
 // beneath returns a mount and those under it, as a process whose root it is sees them.
-func beneath(all []policy.Mount, rootID int) (mounts []policy.Mount) {
-	byID := map[int]policy.Mount{}
+func beneath(all []filetree.Mount, rootID int) (mounts []filetree.Mount) {
+	byID := map[int]filetree.Mount{}
 	for _, mount := range all {
 		byID[mount.ID] = mount
 	}

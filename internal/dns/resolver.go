@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -65,12 +66,14 @@ func New(options Options) *Resolver {
 
 // Of lists the DNS names in a policy.
 func Of(p *policy.Policy) (names []string) {
-	var addresses []policy.Address
+	var addresses []spec.Address
 	for _, rule := range p.Rules {
 		addresses = append(addresses, rule.Addresses...)
 	}
 	for _, program := range p.Programs {
-		addresses = append(addresses, program.OnlyConnects...)
+		for _, allowed := range program.Confinements {
+			addresses = append(addresses, allowed.Addresses...)
+		}
 	}
 	for _, address := range addresses {
 		if address.Name != "" {

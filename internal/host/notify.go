@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 )
 
 const (
@@ -59,7 +59,7 @@ type dirWatch struct {
 }
 
 // WatchDirs returns nil if the kernel has no inotify instance to spare.
-func (v *view) WatchDirs() plan.DirWatch {
+func (v *view) WatchDirs() filetree.DirWatch {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.notifier == nil {

@@ -11,21 +11,21 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/eval"
 )
 
 const initialUserNamespace = "user:[4026531837]"
 
 // Process reads the facts of a live process. A seccomp listener does not show in /proc, and is left unset.
-func Process(pid int) (policy.Process, error) {
+func Process(pid int) (eval.Process, error) {
 	process, err := readProcess(pid)
 	if err != nil {
-		return policy.Process{}, fmt.Errorf("read process %d: %w", pid, err)
+		return eval.Process{}, fmt.Errorf("read process %d: %w", pid, err)
 	}
 	return process, nil
 }
 
-func readProcess(pid int) (process policy.Process, err error) {
+func readProcess(pid int) (process eval.Process, err error) {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return process, err

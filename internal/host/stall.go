@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -36,8 +36,8 @@ type server struct {
 	answer   chan struct{}
 }
 
-func serversOf(root string, mounts []policy.Mount, known map[policy.Mount]*server) map[policy.Mount]*server {
-	servers := map[policy.Mount]*server{}
+func serversOf(root string, mounts []filetree.Mount, known map[filetree.Mount]*server) map[filetree.Mount]*server {
+	servers := map[filetree.Mount]*server{}
 	for _, mount := range mounts {
 		isServed := slices.ContainsFunc(servedFilesystems, func(start string) bool { return strings.HasPrefix(mount.Type, start) })
 		if servers[mount] = known[mount]; !isServed {
@@ -79,7 +79,7 @@ func (s *server) ask() {
 
 func (v *view) checkServers(path string) error {
 	for _, s := range *v.servers.Load() {
-		if _, within := plan.Within(path, s.point); within {
+		if _, within := filetree.Within(path, s.point); within {
 			if err := s.check(); err != nil {
 				return err
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -24,7 +25,7 @@ type view struct {
 	root      string
 	mountinfo string
 	// servers is as of the last reading of the mounts.
-	servers atomic.Pointer[map[policy.Mount]*server]
+	servers atomic.Pointer[map[filetree.Mount]*server]
 
 	// changes is mountinfo, kept open because the kernel tells it of each change.
 	mu      sync.Mutex
@@ -36,7 +37,7 @@ type view struct {
 
 func newView(root, mountinfo string) *view {
 	v := &view{root: root, mountinfo: mountinfo}
-	v.servers.Store(new(map[policy.Mount]*server))
+	v.servers.Store(new(map[filetree.Mount]*server))
 	return v
 }
 
@@ -77,7 +78,7 @@ func OfProcess(pid int) (policy.View, error) {
 	return newView(dir+"/root", dir+"/mountinfo"), nil
 }
 
-func (v *view) Mounts() ([]policy.Mount, error) {
+func (v *view) Mounts() ([]filetree.Mount, error) {
 	file, err := os.Open(v.mountinfo)
 	if err != nil {
 		return nil, err
@@ -87,11 +88,11 @@ func (v *view) Mounts() ([]policy.Mount, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", v.mountinfo, err)
 	}
-	mounts := make([]policy.Mount, len(infos))
+	mounts := make([]filetree.Mount, len(infos))
 	for i, info := range infos {
-		mounts[i] = policy.Mount{
+		mounts[i] = filetree.Mount{
 			ID: info.ID, Parent: info.Parent, Type: info.FSType, Root: info.Root, Point: info.Mountpoint,
-			Device: policy.Device{Major: uint32(info.Major), Minor: uint32(info.Minor)},
+			Device: filetree.Device{Major: uint32(info.Major), Minor: uint32(info.Minor)},
 		}
 		if info.FSType == "overlay" {
 			mounts[i].UpperDir, mounts[i].WorkDir = option(info.VFSOptions, "upperdir"), option(info.VFSOptions, "workdir")
@@ -134,20 +135,20 @@ func (v *view) reach(path string) (name string, release func()) {
 	return "/proc/self/fd/" + strconv.Itoa(dir) + name[cut:], func() { _ = unix.Close(dir) }
 }
 
-func (v *view) Lstat(path string) (policy.FileInfo, error) {
+func (v *view) Lstat(path string) (filetree.FileInfo, error) {
 	if err := v.checkServers(path); err != nil {
-		return policy.FileInfo{}, err
+		return filetree.FileInfo{}, err
 	}
 	name, release := v.reach(path)
 	defer release()
 	info, err := os.Lstat(name)
 	if err != nil {
-		return policy.FileInfo{}, err
+		return filetree.FileInfo{}, err
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	return policy.FileInfo{
+	return filetree.FileInfo{
 		Mode: info.Mode(), UID: stat.Uid, GID: stat.Gid, Inode: stat.Ino, Changed: stat.Ctim.Nano(),
-		Device: policy.Device{Major: unix.Major(stat.Rdev), Minor: unix.Minor(stat.Rdev)},
+		Device: filetree.Device{Major: unix.Major(stat.Rdev), Minor: unix.Minor(stat.Rdev)},
 	}, nil
 }
 

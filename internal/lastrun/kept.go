@@ -12,14 +12,17 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/policy"
 )
 
 // The names change far more often than the policy, and are far smaller.
 const (
-	policyFile  = "last-policy.json"
-	namesFile   = "last-names.json"
-	keptVersion = 1
+	policyFile = "last-policy.json"
+	namesFile  = "last-names.json"
+	// In format 1 of the policy, all its files were one layer.
+	policyVersion = 2
+	namesVersion  = 1
 )
 
 // Kept is the last policy that loaded, and the last answers for its names. Unlike a Note, it outlives a reboot.
@@ -35,8 +38,11 @@ type stored[T any] struct {
 
 // ReadKept gives the zero value for what has not been kept.
 func ReadKept(stateDir string) (kept Kept, err error) {
-	_, policyErr := read(filepath.Join(stateDir, policyFile), keptVersion, &kept.Sources)
-	_, namesErr := read(filepath.Join(stateDir, namesFile), keptVersion, &kept.Names)
+	version, policyErr := read(filepath.Join(stateDir, policyFile), policyVersion, &kept.Sources)
+	if version == 1 {
+		kept.Sources = migrate.Sources(kept.Sources)
+	}
+	_, namesErr := read(filepath.Join(stateDir, namesFile), namesVersion, &kept.Names)
 	return kept, errors.Join(policyErr, namesErr)
 }
 
@@ -64,8 +70,8 @@ func (k Kept) Store(stateDir string) error {
 		return Forget(stateDir)
 	}
 	return errors.Join(
-		store(filepath.Join(stateDir, policyFile), keptVersion, k.Sources),
-		store(filepath.Join(stateDir, namesFile), keptVersion, k.Names),
+		store(filepath.Join(stateDir, policyFile), policyVersion, k.Sources),
+		store(filepath.Join(stateDir, namesFile), namesVersion, k.Names),
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/policy"
 )
@@ -36,6 +37,8 @@ type Lock struct {
 	Key      []byte          `json:"key"`
 	Settings json.RawMessage `json:"settings"`
 	Sources  []policy.Source `json:"sources"`
+	// HasLayers is false in the note of a release for which all files were one layer.
+	HasLayers bool `json:"has_layers"`
 }
 
 // Encode returns the bytes to store.
@@ -61,6 +64,9 @@ func Decode(data []byte, err error) (Note, error) {
 		return Note{}, errors.New("Lintel needs root to use BPF; run it with sudo") //nolint:staticcheck // a proper noun
 	case err != nil:
 		return Note{}, fmt.Errorf("reading the pinned state: %w", err)
+	}
+	if lock := earlier.Lock; lock != nil && !lock.HasLayers {
+		lock.Sources, lock.HasLayers = migrate.Sources(lock.Sources), true
 	}
 	return earlier, nil
 }

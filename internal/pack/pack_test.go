@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lintel/lintel/internal/cli/interpreter"
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/pack"
 	"github.com/lintel/lintel/policy"
@@ -92,7 +93,7 @@ func TestPerlIsReportedForThePasswordHashesExceptInDebiansOwnScripts(t *testing.
 		"/usr/share/debconf/frontend /usr/sbin/pam-auth-update": true,
 	} {
 		args := strings.Fields(command)
-		who := compiled.Identify(policy.Process{Executable: args[0], Args: args})
+		who := compiled.Identify(eval.Process{Executable: args[0], Args: args})
 		if got := compiled.DecideFile(who, policy.Read, "/etc/shadow"); got.Allowed || got.Quiet != wantQuiet {
 			t.Errorf("%s: got %+v", command, got)
 		}

@@ -1,35 +1,16 @@
 package plan
 
 import (
-	"maps"
 	"slices"
+
+	"github.com/lintel/lintel/internal/filetree"
 )
 
 // Memory is what earlier compiles of one policy found. It keeps a change to the host from changing
 // what the policy means. It is stored with the pinned state, so its fields may only be added to.
 type Memory struct {
-	// Scopes is keyed by container id, and by "" for the host.
+	// Scopes is keyed by "" for the host, and otherwise by a container's id and cgroup, and the tenant if any.
 	Scopes map[string]*Scope
-
-	// base is set for an annex, whose memory of the host holds only the paths that it has compiled again.
-	base *Memory
-}
-
-// Over returns an annex's memory, given its base's.
-func (m *Memory) Over(base *Memory) *Memory { return &Memory{Scopes: m.Scopes, base: base} }
-
-// Whole returns the memory with its base's merged in.
-func (m *Memory) Whole() *Memory {
-	if m == nil || m.base == nil {
-		return m
-	}
-	own, host := m.Scopes[""], *m.base.Scopes[""]
-	host.Mounts, host.Covers = own.Mounts, make(map[string][]Binding, len(host.Covers))
-	maps.Copy(host.Covers, m.base.Scopes[""].Covers)
-	maps.Copy(host.Covers, own.Covers)
-	whole := &Memory{Scopes: maps.Clone(m.Scopes)}
-	whole.Scopes[""] = &host
-	return whole
 }
 
 // Scope is the memory of one file tree.
@@ -48,22 +29,24 @@ type Scope struct {
 type Mount struct {
 	ID     int
 	Parent int
-	Device Device
-	Anchor Anchor
+	Device filetree.Device
+	Anchor filetree.Anchor
 }
 
 // Binding ties a path, with its symlinks and wildcards resolved, to a location.
 type Binding struct {
 	Real     string
-	Location Location
-	Anchor   Anchor
+	Location filetree.Location
+	Anchor   filetree.Anchor
 	Kind     BindingKind
 	// Uncacheable describes the location's filesystem.
 	Uncacheable bool
 	// Indirect is set when the path came here through a symlink, or a mount that has changed.
 	Indirect bool
-	// Outbid is set when another rule has the location.
+	// Outbid is set when another rule decides at the location.
 	Outbid bool
+	// Remembered is set when the path has led here, and no longer does.
+	Remembered bool
 	// Shebang is the rest of the first line of a file that starts with "#!".
 	Shebang string
 }
@@ -86,8 +69,7 @@ const (
 )
 
 // Without returns the memory less the filesystems that are gone, whose device numbers may now mean others.
-// It leaves out its base.
-func (m *Memory) Without(gone map[Device]bool) *Memory {
+func (m *Memory) Without(gone map[filetree.Device]bool) *Memory {
 	if m == nil || len(gone) == 0 {
 		return m
 	}
@@ -103,7 +85,7 @@ func (m *Memory) Without(gone map[Device]bool) *Memory {
 		mounts := slices.Clone(scope.Mounts)
 		for i := range mounts {
 			if gone[mounts[i].Device] {
-				mounts[i].Device = Device{}
+				mounts[i].Device = filetree.Device{}
 			}
 		}
 		plain := slices.DeleteFunc(slices.Clone(scope.Plain), func(p PlainCover) bool { return gone[scope.Homes[p.Home].Location.Device] })
@@ -113,7 +95,7 @@ func (m *Memory) Without(gone map[Device]bool) *Memory {
 }
 
 // Remaining returns the bindings that are not on a filesystem which has gone.
-func Remaining(bindings []Binding, gone map[Device]bool) []Binding {
+func Remaining(bindings []Binding, gone map[filetree.Device]bool) []Binding {
 	if isGone := func(b Binding) bool { return gone[b.Location.Device] }; slices.ContainsFunc(bindings, isGone) {
 		return slices.DeleteFunc(slices.Clone(bindings), isGone)
 	}

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/lintel/lintel/internal/filetree"
 )
 
 // PlainCover is the cover of a path that leads straight to one file. Most are such, and as a Binding each would
@@ -16,8 +18,8 @@ type PlainCover struct {
 
 // bindAt takes a binding that holds only what its mount decides, and returns that of a path on the mount.
 func bindAt(home Binding, path string) Binding {
-	rest, _ := Within(path, home.Anchor.Point)
-	home.Real, home.Location.Path = path, Extend(home.Anchor.Root, rest)
+	rest, _ := filetree.Within(path, home.Anchor.Point)
+	home.Real, home.Location.Path = path, filetree.Extend(home.Anchor.Root, rest)
 	return home
 }
 
@@ -28,7 +30,7 @@ func (s *Scope) Pack() {
 	for path, bindings := range s.Covers {
 		var home Binding
 		if len(bindings) == 1 {
-			home = Binding{Location: Location{Device: bindings[0].Location.Device}, Anchor: bindings[0].Anchor, Uncacheable: bindings[0].Uncacheable}
+			home = Binding{Location: filetree.Location{Device: bindings[0].Location.Device}, Anchor: bindings[0].Anchor, Uncacheable: bindings[0].Uncacheable}
 		}
 		if len(bindings) != 1 || bindings[0] != bindAt(home, path) {
 			others[path] = bindings
@@ -58,7 +60,7 @@ func (s *Scope) Cover(key string) (bindings []Binding, known bool) {
 }
 
 // PathsOn yields the keys of the covers and identities that have a binding on a filesystem.
-func (s *Scope) PathsOn(device Device) iter.Seq[string] {
+func (s *Scope) PathsOn(device filetree.Device) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, all := range []map[string][]Binding{s.Covers, s.Identities} {
 			for key, bindings := range all {

@@ -1,109 +1,97 @@
-// Package plan describes a policy after it has been compiled against a host: every path is a location
-// on a filesystem, and every name is a number. The reference evaluator and the kernel's tables both start from it.
+// Package plan describes a policy after it has been resolved against a host: every path is a location on a
+// filesystem, and every program a number. It is data. The evaluator and the kernel's tables both start from it.
 //
-// It is in layer 1, and may import no other package of Lintel.
+// It is in layer 2, and may import spec, kind and layer 1.
 package plan
 
 import (
+	"io/fs"
 	"net/netip"
 	"slices"
+
+	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/spec"
 )
 
-// Plan is a compiled policy. Programs are referred to by their index in Programs.
+// Plan is a resolved policy. Programs are referred to by their index in Programs.
 type Plan struct {
 	Digest   string
 	Programs []*Program
 	// Rules holds every rule that can be violated, the built-in ones too.
 	Rules []*Rule
 
-	// Base is set on an annex: a plan whose Marks and Containers hold only what the host has gained since Base.
-	Base *Plan
-	// Gone holds the filesystems of Base that no longer exist, whose device numbers may now mean others.
-	Gone map[Device]bool
-
-	Marks       map[Location]*Mark
-	Filesystems map[Device]*Filesystem
+	// Files is sorted by location.
+	Files       []FileClaim
+	Marks       map[filetree.Location]*Mark
+	Filesystems map[filetree.Device]*Filesystem
 	// Networks is in order of precedence among entries that are equally specific.
 	Networks []Network
-	Devices  map[DeviceNode]*Rule
+	Devices  map[DeviceNode][]Claim
 	// Proc and Sys hold the fences that name every procfs or sysfs, and FencedDevices those that name a device.
 	Proc, Sys     Fences
 	FencedDevices map[DeviceNode]*Fences
 	// Containers maps a container's cgroup to the programs whose selector picks it.
 	Containers map[uint64][]int
-	// Selected holds the cgroups of the containers that each rule selects, where it matters: see Rule.OfContainer.
-	Selected map[*Rule][]uint64
-	// Awaited stands for the marks that a selected container will bring, whether or not one runs.
-	Awaited []*Mark
 
-	// Harden is keyed by the switch's name.
-	Harden    map[string]*Rule
-	Isolation *Rule
-	Lock      *Rule
-	LogOpens  bool
-	LogExecs  bool
+	LogOpens bool
+	LogExecs bool
 
 	// Memory is what a recompile of the same policy starts from.
 	Memory *Memory
-	// Annexable is set on a plan that is large enough to be a base, and on its annexes.
-	Annexable Annexable
-	// StillMounted returns the filesystems that still have a mount that the plan was made from.
-	StillMounted func() map[Device]bool
-	// IsStale is the compiled policy's Stale, for one who would not keep the rest in memory.
-	IsStale func() bool
-	// MarkStale asks for a recompile.
-	MarkStale func()
-	// StaleWhen adds a check to those that ask for one.
-	StaleWhen func(func() bool)
 }
 
-// Device is a device number.
-type Device struct {
-	Major uint32
-	Minor uint32
+// RulesOf lists the rules of one kind.
+func (p *Plan) RulesOf(of *kind.Kind) (rules []*Rule) {
+	for _, rule := range p.Rules {
+		if rule.Kind == of {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
 }
 
-// Kernel returns the number in the kernel's own encoding.
-func (d Device) Kernel() uint32 { return d.Major<<20 | d.Minor }
-
-// DeviceOf decodes a number of the kernel's.
-func DeviceOf(number uint32) Device { return Device{Major: number >> 20, Minor: number & AnyMinor} }
-
-// Location names a file by its filesystem and its path from that filesystem's root.
-// In the location of a mark that has only a Rule and Fences, the path may hold wildcards.
-type Location struct {
-	Device Device
-	Path   string
+// Claim ties a rule to a target, and to all within that.
+//
+// Only the claims of one group are weighed against each other. The most specific one decides, and hides those around
+// it. One that only audits hides only other audits, and one that only adds hides nothing.
+type Claim struct {
+	Rule *Rule
+	// Position is where the policy names the target.
+	Position *spec.Position
+	// Group is the same for the claims of one layer, on the host or in one container.
+	Group int32
+	// Order settles which of two claims that are equally deep is the more specific. The lower is.
+	Order int32
+	// OnlyAdds is set where the policy's owner has not put the rule, but a change to the host has: there it may only refuse.
+	OnlyAdds bool
+	// IsMirror is set on an overlay's copy of a covered path.
+	IsMirror bool
 }
 
-// Filesystem is a filesystem that the plan has marks on.
+// FileClaim is a claim on a file or directory.
+type FileClaim struct {
+	Location filetree.Location
+	Claim
+}
+
+// Filesystem is a filesystem that the plan has claims or marks on.
 type Filesystem struct {
 	// Uncacheable is set where directories can move without this kernel's knowing.
 	Uncacheable bool
-	Anchors     []Anchor
+	Anchors     []filetree.Anchor
 }
 
-// Anchor says where a directory of a filesystem is mounted, for showing paths as people know them.
-type Anchor struct {
-	Root  string
-	Point string
-}
-
-// Mark is what the policy says about one location.
+// Mark is what a location is to the policy's programs. Only that of a fence may have wildcards.
 type Mark struct {
-	// Rule covers the location and all beneath it, up to the next mark with a rule.
-	Rule *Rule
-	// Order settles which rule has a file that two marks' locations match. The lower does.
-	Order int
-	// Mirror is set when Rule is there as an overlay's copy of a covered path.
-	Mirror bool
-	// OfEngine is set on a file that an engine keeps for a container, such as its /etc/hosts.
-	OfEngine bool
-	// Warden must agree to any write at or beneath the location, whatever rule covers it.
-	Warden       *Rule
-	WardenMirror bool
+	Position *spec.Position
+	// OfHost is false if only tenants have it.
+	OfHost bool
 	// Staging is set on an overlay's work directory.
 	Staging bool
+	// Engine says what a container's rules leave to the host at this very location.
+	Engine EngineNeed
 
 	// These apply to the location alone.
 	ExeOf    []int
@@ -157,28 +145,69 @@ type Set struct {
 	Programs []int
 }
 
-// Rule is a rule of the policy, or a built-in one. Actions and operations have the policy package's names.
+// Layer is a layer of the policy, or the one of the built-in rules.
+type Layer struct {
+	Name string
+	// Number orders the layers, from 1.
+	Number uint16
+	// Members and Digest are set for a tenant. Members holds the one program that all its processes are.
+	Members []int
+	Digest  string
+}
+
+// IsTenant reports whether the layer binds only its own processes.
+func (l *Layer) IsTenant() bool { return l.Members != nil }
+
+// BuiltIn is the layer of the host's rules that no policy writes.
+var BuiltIn = &Layer{Name: "lintel", Number: uint16(bpf.CLayerLAYER_BUILT_IN)}
+
+// Rule is a rule, a switch or a confinement of the policy, or a built-in rule.
 type Rule struct {
-	Name   string
-	Action string
-	// May holds who may do each operation that the rule is about. It leaves other operations alone.
-	May map[string]Set
-	// Owners holds those who may too, on the files that their user owns.
-	Owners map[string]Set
+	Name string
+	// Key tells rules apart in the kernel. It is Name, unless a rule of another layer has that too.
+	Key      string
+	Kind     *kind.Kind
+	Layer    *Layer
+	Position spec.Position
+	Action   spec.Action
+	// IsAudit is set if the policy itself makes it an audit, and not only the setting.
+	IsAudit bool
+	// Rights has one entry for each of its kind's. It leaves other operations alone.
+	Rights []Right
 	// Refused lists the programs that, with all they start, have no right under the rule.
 	Refused []int
 	Quiet   Set
-	// OfContainer is set when it selects containers. It kills and isolates only their processes.
+	// OfContainer is set when it selects containers. It kills and isolates only the processes in Cgroups.
 	OfContainer bool
-	// RestrictsRun is set when some who may read may not run.
-	RestrictsRun bool
-	// Rank orders wardens: of two that cover a location, the higher stands.
-	Rank int
-	// Log lists the operations whose allowed uses are reported.
-	Log      []string
-	Severity string
-	Labels   map[string]string
+	Cgroups     []uint64
+	Severity    spec.Severity
+	Labels      map[string]string
 }
+
+// Right says who may do one operation.
+type Right struct {
+	Operation kind.Operation
+	May       Set
+	// Owners may too, on the files that their user owns.
+	Owners Set
+	// IsWithheld is set if the policy writes this right, and does not give it to everyone.
+	IsWithheld bool
+	// IsLogged is set if its allowed uses are reported.
+	IsLogged bool
+}
+
+// Right returns nil for an operation that the rule is not about.
+func (r *Rule) Right(operation kind.Operation) *Right {
+	for i := range r.Rights {
+		if r.Rights[i].Operation == operation {
+			return &r.Rights[i]
+		}
+	}
+	return nil
+}
+
+// Refuses reports whether the rule is more than an audit.
+func (r *Rule) Refuses() bool { return r.Action != spec.Audit }
 
 // Text is a byte string that must match whole, or only at the start.
 type Text struct {
@@ -194,10 +223,16 @@ func (t Text) Matches(bytes string) bool {
 // Program is a way of recognising processes. An updater has a second one, for the right to update.
 type Program struct {
 	Name string
+	// Source is nil for one that no policy writes, such as the sensor itself.
+	Source *spec.Program
+	// Layer is nil unless the policy defines it by name.
+	Layer *Layer
 	// Key is equal for two programs that recognise the same processes, in any policy.
 	Key string
 	// Selects is equal for two programs that match the same processes, whatever those then get.
 	Selects string
+	// IsUpdater is set on the second program of an updater.
+	IsUpdater bool
 	// Anyone is set for a program that stands for every process, and so is given to none.
 	Anyone bool
 
@@ -227,10 +262,8 @@ type Program struct {
 	// NeedsGrants is set when a rule that is more than an audit grants it something.
 	NeedsGrants bool
 
-	OnlyRuns     *Rule
-	OnlyConnects *Rule
-	OnlyReads    *Rule
-	OnlyWrites   *Rule
+	// Confinements holds a rule for each that it has.
+	Confinements map[*kind.Kind]*Rule
 	// Binds is set when it is confined or refused, and Refuses when that is more than an audit.
 	Binds, Refuses bool
 	// Untraceable keeps other processes from borrowing its grants.
@@ -242,23 +275,39 @@ type Program struct {
 // NeedsNoExe reports whether a process can be the program whatever it runs.
 func (p *Program) NeedsNoExe() bool { return !p.HasExe && !p.Anyone }
 
-// IsFenced reports whether the program is confined to some files.
-func (p *Program) IsFenced() bool { return p.OnlyReads != nil || p.OnlyWrites != nil }
-
 // Network is a range of peers that a rule covers or, with no rule, that a confined program may reach.
 type Network struct {
 	Prefix    netip.Prefix
 	FirstPort uint16
 	LastPort  uint16
-	Rule      *Rule
-	Program   int
+	Claim
+	Program int
 }
-
-// AnyMinor stands for every minor number of a major.
-const AnyMinor = 1<<20 - 1
 
 // DeviceNode is a character or block device.
 type DeviceNode struct {
 	Block  bool
-	Device Device
+	Device filetree.Device
 }
+
+// NodeOf returns the device that a file stands for.
+func NodeOf(info filetree.FileInfo) DeviceNode {
+	return DeviceNode{Block: info.Mode&fs.ModeCharDevice == 0, Device: info.Device}
+}
+
+// WholeMajor returns the entry that stands for every device of this one's driver.
+func (d DeviceNode) WholeMajor() DeviceNode {
+	d.Device.Minor = filetree.AnyMinor
+	return d
+}
+
+// EngineNeed is what an engine does in a container's files, from the host.
+type EngineNeed uint8
+
+// The needs, the smaller first.
+const (
+	// EnginePasses is for a directory on the way to a mount point, which it opens in order to copy from the container.
+	EnginePasses EngineNeed = iota + 1
+	// EngineKeeps is for a file such as /etc/hosts.
+	EngineKeeps
+)

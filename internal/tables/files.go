@@ -4,29 +4,70 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
 )
 
-// entry is a mark under its path from some node: with a slash after each name, and none in front.
+// These bound what containers, symlinks and wildcards can make of a policy that is within the parser's limits.
+const (
+	maxPieces = 1 << 19
+	maxWords  = 1 << 21
+	maxCopies = 64_000
+)
+
+// entry is a claim or a mark under its path from some node: with a slash after each name, and none in front.
 type entry struct {
-	text string
-	mark *plan.Mark
+	text  string
+	claim *plan.Claim
+	mark  *plan.Mark
 }
 
+func (e entry) position() *spec.Position {
+	if e.claim != nil {
+		return e.claim.Position
+	}
+	return e.mark.Position
+}
+
+func (e entry) firstName() string { return e.text[:strings.IndexByte(e.text, '/')] }
+
+func (e entry) isOfHost() bool {
+	return e.claim != nil && !e.claim.Rule.Layer.IsTenant() || e.mark != nil && e.mark.OfHost
+}
+
+// isRuledChild reports whether a child could be judged in another way than its parent.
 func (e entry) isRuledChild() bool {
-	return strings.IndexByte(e.text, '/') == len(e.text)-1 && (e.mark.Rule != nil || e.mark.Warden != nil || e.mark.OfEngine || !e.mark.IsEmpty())
+	return strings.IndexByte(e.text, '/') == len(e.text)-1 && (e.claim != nil || e.mark.Engine != 0 || !e.mark.IsEmpty())
+}
+
+// sorted puts the most specific claim on a location first.
+func sorted(entries []entry) []entry {
+	order := func(e entry) int32 {
+		if e.claim == nil {
+			return math.MaxInt32
+		}
+		return e.claim.Order
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int {
+		if a.text != b.text {
+			return strings.Compare(a.text, b.text)
+		}
+		return cmp.Compare(order(a), order(b))
+	})
+	return entries
 }
 
 // firstChild splits off the sorted entries that start with the first one's name, and takes that name from them.
 func firstChild(entries []entry) (name string, beneath, others []entry) {
-	name, _, _ = strings.Cut(entries[0].text, "/")
+	name = entries[0].firstName()
 	step, count := entries[0].text[:len(name)+1], 0
 	for ; count < len(entries) && strings.HasPrefix(entries[count].text, step); count++ {
 		entries[count].text = entries[count].text[len(step):]
@@ -34,77 +75,62 @@ func firstChild(entries []entry) (name string, beneath, others []entry) {
 	return name, entries[:count:count], entries[count:]
 }
 
-func readersOf(entries []entry) (readers []int) {
-	for _, e := range entries {
-		readers = append(readers, e.mark.ReadableBy...)
-	}
-	return readers
+// inherited is what a node hands down to those beneath it.
+type inherited struct {
+	cover              cover
+	staging            bool
+	heirOf, runnableBy []int
+	fences             plan.Fences
+	// node has the fields that come of all that.
+	node bpf.CNode
 }
 
-// cover is what a node hands down to those beneath it.
-type cover struct {
-	rule, warden         *plan.Rule
-	mirror, wardenMirror bool
-	staging, ofEngine    bool
-	heirOf, runnableBy   []int
-	fences               plan.Fences
+// inherit returns what a node with these claims and this mark, which may be nil, hands down.
+func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mark) *inherited {
+	if len(claims) == 0 && mark == nil {
+		return above
+	}
+	here := *above
+	here.cover = b.within(above.cover, claims...)
+	if mark != nil {
+		here.staging = here.staging || mark.Staging
+		here.heirOf = append(slices.Clip(here.heirOf), mark.HeirOf...)
+		here.runnableBy = append(slices.Clip(here.runnableBy), mark.RunnableBy...)
+		here.fences = here.fences.With(mark.Fences)
+		here.node = b.fenceNode(here.fences)
+		here.node.HeirOf, here.node.RunnableBy = b.setOf(here.heirOf), b.setOf(here.runnableBy)
+	}
+	here.node.Rules = b.listOfRules(b.rulesOf(here.cover, 0))
+	hasOwners := slices.ContainsFunc(b.itemsOf(here.node.Rules), func(rule uint64) bool { return b.Rules[rule].Owners != bpf.CRule{}.Owners })
+	here.node.Flags = uint32(flagIf(here.staging, bpf.CNodeFlagNODE_STAGING) | flagIf(hasOwners, bpf.CNodeFlagNODE_HAS_OWNERS))
+	return &here
 }
 
-func (c cover) with(mark *plan.Mark) cover {
-	if mark.Rule != nil {
-		c.rule, c.mirror = mark.Rule, mark.Mirror
+func (b *builder) addFiles() {
+	entries := map[uint32][]entry{}
+	add := func(at filetree.Location, e entry) {
+		id := b.numbers.Filesystems[at.Device]
+		e.text = strings.TrimLeft(at.Path+"/", "/")
+		entries[id] = append(entries[id], e)
 	}
-	if mark.Warden != nil && (c.warden == nil || mark.Warden.Rank > c.warden.Rank) {
-		c.warden, c.wardenMirror = mark.Warden, mark.WardenMirror
+	for i := range b.plan.Files {
+		add(b.plan.Files[i].Location, entry{claim: &b.plan.Files[i].Claim})
 	}
-	c.staging, c.ofEngine = c.staging || mark.Staging, c.ofEngine || mark.OfEngine
-	c.heirOf = append(slices.Clip(c.heirOf), mark.HeirOf...)
-	c.runnableBy = append(slices.Clip(c.runnableBy), mark.RunnableBy...)
-	c.fences = c.fences.With(mark.Fences)
-	return c
-}
-
-func (b *builder) addFiles() error {
-	entries, devices := map[uint32][]entry{}, map[uint32]plan.Device{}
-	for location, mark := range b.plan.Marks {
-		id := b.numbers.Filesystems[location.Device]
-		entries[id], devices[id] = append(entries[id], entry{strings.TrimLeft(location.Path+"/", "/"), mark}), location.Device
+	for at, mark := range b.plan.Marks {
+		add(at, entry{mark: mark})
 	}
-	b.addWardens()
-	first := b.Nodes.Len()
-	// New filesystems come first, and the oldest of them first, so that one more moves no other's nodes.
-	ids := slices.Sorted(maps.Keys(entries))
-	slices.SortStableFunc(ids, func(x, y uint32) int { return cmp.Compare(b.base.number(0, uint64(x)), b.base.number(0, uint64(y))) })
-	for _, id := range ids {
-		b.tree.start(b.Shapes[id])
-		root := b.base.number(0, uint64(id))
-		if root == 0 {
-			root = b.addTree(spot{filesystem: id, inTrie: b.plan.Base == nil}, sorted(entries[id]), cover{})
-		} else {
-			root = b.extendTree(plan.Location{Device: devices[id], Path: "/"}, root, sorted(entries[id]), cover{})
-		}
-		b.addNumber(0, uint64(id), root)
-		b.tree.noteChild("", root)
+	// The oldest filesystems come first, so that one more moves no other's nodes.
+	var everyRule []uint64
+	for _, id := range slices.Sorted(maps.Keys(entries)) {
+		b.tree.start()
+		root := b.addTree(spot{filesystem: id, inTrie: true}, sorted(entries[id]), &inherited{}, nil)
+		b.addNumber(0, uint64(id), root.place)
+		b.tree.noteChild("", root.place)
 		b.Shapes[id] = b.tree.shape.Sum64()
+		everyRule = append(everyRule, root.rules...)
 	}
-	b.setAnyFileNode(first)
-	if b.tooIntricate {
-		return errors.New(`the policy's names with a "*" overlap in too many ways; use fewer that have a "*" at both ends`)
-	} else if b.isOverfull() {
-		return fmt.Errorf("the policy's paths run through more than %d files and directories; name fewer, or shallower ones", bpf.CLimitMAX_NODES)
-	}
-	return nil
-}
-
-func (b *builder) isOverfull() bool {
-	return b.Nodes.Len() > uint32(bpf.CLimitMAX_NODES) || b.tooIntricate
-}
-
-func sorted(entries []entry) []entry {
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.mark.Order, b.mark.Order))
-	})
-	return entries
+	b.addSuspectsOfAnyFile()
+	b.Nodes[bpf.CFixedNodeNODE_ANY_FILE].RulesBeneath = b.listOfRules(everyRule)
 }
 
 // spot is where a node is. One that is reached through a wildcard has no single text, and is not in the trie.
@@ -114,123 +140,141 @@ type spot struct {
 	inTrie     bool
 }
 
-// ownMark merges the marks that end at a node, which come first. Only one of them can have more than a rule and fences.
-func ownMark(entries []entry) (own plan.Mark, beneath []entry) {
-	var ruling *plan.Mark
-	for ; len(entries) > 0 && entries[0].text == ""; entries = entries[1:] {
-		mark := entries[0].mark
-		if ruling == nil && mark.Rule != nil {
-			ruling = mark
-		}
-		own.Warden, own.WardenMirror, own.Staging = cmp.Or(own.Warden, mark.Warden), own.WardenMirror || mark.WardenMirror, own.Staging || mark.Staging
-		own.ExeOf, own.ScriptOf, own.CwdOf = append(own.ExeOf, mark.ExeOf...), append(own.ScriptOf, mark.ScriptOf...), append(own.CwdOf, mark.CwdOf...)
-		own.HeirOf, own.RunnableBy = append(own.HeirOf, mark.HeirOf...), append(own.RunnableBy, mark.RunnableBy...)
-		own.Suspects, own.OfEngine = append(own.Suspects, mark.Suspects...), own.OfEngine || mark.OfEngine
-		own.Fences, own.Launcher = own.With(mark.Fences), own.Launcher || mark.Launcher
-	}
-	if ruling != nil {
-		own.Rule, own.Mirror = ruling.Rule, ruling.Mirror
-	}
-	return own, entries
+// subtree is a node and those beneath it, as its parent needs to know them.
+type subtree struct {
+	place uint32
+	// rules holds those that a directory above it cannot be moved without.
+	rules []uint64
+	// readers holds the programs whose fences have something in it.
+	readers  []int
+	isOfHost bool
 }
 
-// addTree adds a node and those beneath it, and returns its place. It takes sorted entries, and overwrites them.
-func (b *builder) addTree(at spot, entries []entry, above cover) uint32 {
-	own, entries := ownMark(entries)
-	here := above.with(&own)
-	index := b.addFileNode(here, &own, entries)
-	for _, program := range executableOf(&own) {
+func (s *subtree) include(other subtree) {
+	s.rules, s.readers = append(s.rules, other.rules...), append(s.readers, other.readers...)
+	s.isOfHost = s.isOfHost || other.isOfHost
+}
+
+// splitOwn takes the claims and merges the marks that end at a node, which come first.
+func splitOwn(entries []entry) (claims []*plan.Claim, mark *plan.Mark, beneath []entry) {
+	for ; len(entries) > 0 && entries[0].text == ""; entries = entries[1:] {
+		switch e := entries[0]; {
+		case e.claim != nil:
+			claims = append(claims, e.claim)
+		case mark == nil:
+			mark = e.mark
+		default:
+			mark = merged(*mark, e.mark)
+		}
+	}
+	return claims, mark, entries
+}
+
+func merged(m plan.Mark, other *plan.Mark) *plan.Mark {
+	m.Staging, m.Engine, m.Launcher = m.Staging || other.Staging, max(m.Engine, other.Engine), m.Launcher || other.Launcher
+	m.ExeOf, m.ScriptOf, m.CwdOf = slices.Concat(m.ExeOf, other.ExeOf), slices.Concat(m.ScriptOf, other.ScriptOf), slices.Concat(m.CwdOf, other.CwdOf)
+	m.HeirOf, m.RunnableBy = slices.Concat(m.HeirOf, other.HeirOf), slices.Concat(m.RunnableBy, other.RunnableBy)
+	m.Suspects, m.Fences = slices.Concat(m.Suspects, other.Suspects), m.With(other.Fences)
+	return &m
+}
+
+// addTree adds a node and those beneath it. It takes sorted entries, and overwrites them.
+// If the node has a twin, the children that it does not name are the twin's.
+func (b *builder) addTree(at spot, entries []entry, above *inherited, twin *twin) subtree {
+	blamed := entries[0].position()
+	claims, mark, beneath := splitOwn(entries)
+	isOfHost := slices.ContainsFunc(entries[:len(entries)-len(beneath)], entry.isOfHost)
+	here := b.inherit(above, claims, mark)
+	index := b.addFileNode(at, here, mark)
+
+	var tree subtree
+	flags := bpf.CPlacePLACE_VALID | bpf.CPlacePLACE_EXACT | flagIf(len(here.cover) > 0, bpf.CPlacePLACE_COVERED)
+	if len(beneath) > 0 {
+		flags |= bpf.CPlacePLACE_BRANCH | b.addChildren(at, index, beneath, here, twin, &tree)
+		b.noteWhatIsBeneath(index, here, &tree)
+	}
+	// A tenant's path must not cost anyone else the right to move a directory of their own.
+	if tree.isOfHost = tree.isOfHost || isOfHost; tree.isOfHost {
+		tree.rules = append(tree.rules, b.itemsOf(here.node.Rules)...)
+	} else {
+		tree.rules = append(tree.rules, b.rulesOf(claims, 0)...)
+	}
+	if mark != nil {
+		tree.readers = append(tree.readers, mark.ReadableBy...)
+	}
+	tree.place = index<<bpf.CPlacePLACE_NODE_SHIFT | uint32(flags)
+	if at.inTrie {
+		b.addPath(at.filesystem, at.text, tree.place)
+	}
+	if len(b.Nodes) > int(bpf.CLimitMAX_NODES) || len(b.pieces) > maxPieces || len(b.Words) > maxWords {
+		b.refuse(blamed, "name fewer paths, or select fewer containers",
+			"with their symlinks and containers, the policy's paths run through more files and directories than the kernel's tables hold")
+	}
+	return tree
+}
+
+func (b *builder) noteWhatIsBeneath(index uint32, here *inherited, tree *subtree) {
+	if tree.isOfHost {
+		tree.rules = append(tree.rules, b.itemsOf(here.node.Rules)...)
+	}
+	list := b.listOfRules(tree.rules)
+	tree.rules = append(tree.rules[:0], b.itemsOf(list)...)
+	slices.Sort(tree.readers)
+	tree.readers = slices.Compact(tree.readers)
+	b.Nodes[index].RulesBeneath = list
+	b.Nodes[index].ReadableBeneath = b.setOf(slices.Concat(here.fences.ReadableBy, tree.readers))
+}
+
+// addChildren returns the flags that the children give their parent's place.
+func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inherited, twin *twin, tree *subtree) (flags bpf.CPlace) {
+	var wild []entry
+	entries = slices.DeleteFunc(entries, func(e entry) bool {
+		flags |= flagIf(e.isRuledChild(), bpf.CPlacePLACE_RULED_CHILD)
+		if filetree.IsPattern(e.firstName()) {
+			wild = append(wild, e)
+			return true
+		}
+		return false
+	})
+	patterns := b.newPatterns(wild, here, tree)
+	switch {
+	case twin != nil:
+		flags |= bpf.CPlacePLACE_WILD | bpf.CPlace(twin.place)&bpf.CPlacePLACE_RULED_CHILD
+		b.addName(index, "", uint32(bpf.CWildStateWILD_SHARED)|twin.place>>bpf.CPlacePLACE_NODE_SHIFT)
+		b.tree.noteChild("", twin.place)
+		tree.include(twin.subtree)
+	case patterns != nil:
+		flags |= bpf.CPlacePLACE_WILD
+		b.addName(index, "", b.addAutomaton(patterns))
+	}
+	for len(entries) > 0 && b.refusal == nil {
+		name, beneath, others := firstChild(entries)
+		beneath, childsTwin := patterns.lendTo(name, twin.lendTo(b, name, beneath))
+		child := b.addTree(spot{at.filesystem, at.text + name + "/", at.inTrie}, beneath, here, childsTwin)
+		b.addName(index, name, child.place)
+		b.tree.noteChild(name, child.place)
+		tree.include(child)
+		entries = others
+	}
+	return flags
+}
+
+func (b *builder) addFileNode(at spot, here *inherited, mark *plan.Mark) uint32 {
+	node, index := here.node, uint32(len(b.Nodes))
+	node.Likeness = b.tree.likeness(node, index)
+	node.ReadableBeneath = node.ReadableBy
+	if mark == nil {
+		return b.addNode(node)
+	}
+	if mark.Engine != 0 {
+		node.Rules = b.listOfRules(b.rulesOf(here.cover, mark.Engine))
+	}
+	node.Programs, node.ScriptOf, node.CwdOf = b.listOfPrograms(mark.ExeOf), b.setOf(mark.ScriptOf), b.setOf(mark.CwdOf)
+	node.Suspects, node.ConfiningScriptOf = b.suspects(mark.Suspects)
+	node.Flags |= uint32(flagIf(mark.Launcher, bpf.CNodeFlagNODE_LAUNCHER))
+	for _, program := range executableOf(mark) {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", b.numbers.Programs[program], at.filesystem, at.text))
 		b.Executables[binary.LittleEndian.Uint64(sum[:])] = index
 	}
-
-	flags := bpf.CPlacePLACE_VALID | bpf.CPlacePLACE_EXACT | flagIf(len(entries) > 0, bpf.CPlacePLACE_BRANCH) |
-		flagIf(here.rule != nil || here.warden != nil, bpf.CPlacePLACE_COVERED)
-	var wild []entry
-	entries = slices.DeleteFunc(entries, func(e entry) bool {
-		name, _, _ := strings.Cut(e.text, "/")
-		flags |= flagIf(e.isRuledChild(), bpf.CPlacePLACE_RULED_CHILD)
-		if plan.IsPattern(name) {
-			wild = append(wild, e)
-		}
-		return plan.IsPattern(name)
-	})
-	patterns := patternsOf(wild)
-	b.addNamedChildren(at, index, entries, patterns, here)
-	if len(patterns) > 0 {
-		flags |= bpf.CPlacePLACE_WILD
-		b.addName(index, "", b.addAutomaton(patterns, func(entries []entry) uint32 {
-			child := b.addTree(spot{}, sorted(entries), here)
-			b.tree.noteChild(plan.Wildcard, child)
-			return child
-		}))
-	}
-	b.Nodes.Edit(index).End = b.Nodes.Len()
-	place := index<<bpf.CPlacePLACE_NODE_SHIFT | uint32(flags)
-	if at.inTrie {
-		b.addText(at.filesystem, at.text, place)
-	}
-	return place
-}
-
-// addNamedChildren gives each child all that the patterns beside it would, so that a lookup takes one way only.
-func (b *builder) addNamedChildren(parent spot, index uint32, entries []entry, patterns []pattern, above cover) {
-	for len(entries) > 0 && !b.isOverfull() {
-		name, beneath, others := firstChild(entries)
-		count := len(beneath)
-		for _, p := range patterns {
-			if plan.Matches(p.name, plan.Wildcard, name) {
-				beneath = append(beneath, p.entries...)
-			}
-		}
-		if len(beneath) > count {
-			sorted(beneath)
-		}
-		child := b.addTree(spot{parent.filesystem, parent.text + name + "/", parent.inTrie}, beneath, above)
-		b.addName(index, name, child)
-		b.tree.noteChild(name, child)
-		entries = others
-	}
-}
-
-func (b *builder) addFileNode(here cover, own *plan.Mark, beneath []entry) uint32 {
-	node := b.fields(here.rule)
-	node.Flags |= uint16(flagIf(here.mirror, bpf.CNodeFlagNODE_MIRROR) | flagIf(here.staging, bpf.CNodeFlagNODE_STAGING) |
-		flagIf(here.ofEngine, bpf.CNodeFlagNODE_OF_ENGINE))
-	node.Warden = b.wardens[warden{here.warden, here.wardenMirror}]
-	node.HeirOf, node.RunnableBy = b.setOf(here.heirOf), b.setOf(here.runnableBy)
-	node.ReadableBy, node.WritableBy = b.setOf(here.fences.ReadableBy), b.setOf(here.fences.WritableBy)
-	node.Likeness = b.tree.likeness(node, b.Nodes.Len())
-
-	node.ReadableBeneath = b.setWith(node.ReadableBy, readersOf(beneath))
-	node.Programs, node.ScriptOf, node.CwdOf = b.listOf(own.ExeOf), b.setOf(own.ScriptOf), b.setOf(own.CwdOf)
-	node.Suspects, node.ConfiningScriptOf = b.suspects(own.Suspects)
-	node.Flags |= uint16(flagIf(own.Launcher, bpf.CNodeFlagNODE_LAUNCHER))
-	return b.Nodes.add(node)
-}
-
-// fenceNode stands for files that fences know in another way than by their paths.
-func (b *builder) fenceNode(fences plan.Fences) bpf.CNode {
-	return bpf.CNode{ReadableBy: b.setOf(fences.ReadableBy), WritableBy: b.setOf(fences.WritableBy)}
-}
-
-type warden struct {
-	rule   *plan.Rule
-	mirror bool
-}
-
-// addWardens comes before the trees, so that the nodes beneath a file's are one unbroken range.
-func (b *builder) addWardens() {
-	used := map[*plan.Rule]bool{}
-	for _, mark := range b.plan.Marks {
-		used[mark.Warden] = true
-	}
-	for _, rule := range b.plan.Rules {
-		if used[rule] && b.wardens[warden{rule, false}] == 0 {
-			node := b.fields(rule)
-			b.wardens[warden{rule, false}] = b.Nodes.add(node)
-			node.Flags |= uint16(bpf.CNodeFlagNODE_MIRROR)
-			b.wardens[warden{rule, true}] = b.Nodes.add(node)
-		}
-	}
+	return b.addNode(node)
 }

@@ -2,7 +2,6 @@ package tables
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"math"
 	"net/netip"
@@ -13,12 +12,13 @@ import (
 )
 
 // maxRanges bounds the ranges that networks inherit from the wider ones around them.
-const maxRanges = 1 << 20
+const maxRanges = 250_000
 
 // addNetworks gives every prefix the whole answer for each of its ports, so that one trie lookup decides.
-func (b *builder) addNetworks() error {
-	byPrefix := map[netip.Prefix][]plan.Network{}
-	for _, network := range b.plan.Networks {
+func (b *builder) addNetworks() {
+	byPrefix := map[netip.Prefix][]*plan.Network{}
+	for i := range b.plan.Networks {
+		network := &b.plan.Networks[i]
 		byPrefix[network.Prefix] = append(byPrefix[network.Prefix], network)
 	}
 	// In this order each prefix comes after those that hold it.
@@ -39,25 +39,27 @@ func (b *builder) addNetworks() error {
 		if len(holders) > 0 {
 			ranges = holders[len(holders)-1].ranges
 		}
-		ranges = overlay(ranges, byPrefix[prefix])
+		ranges = b.overlay(ranges, byPrefix[prefix])
 		holders = append(holders, holder{prefix, ranges})
-		if total += len(ranges); total > maxRanges {
-			return errors.New("the policy has too many ports on wide networks that hold too many narrower ones; list fewer of either")
+		total += len(ranges)
+		if total > maxRanges {
+			b.refuse(byPrefix[prefix][0].Position, "list fewer ports on wide networks, or fewer networks within those",
+				"with the ports of the networks around them, the policy's networks have more than the limit of 250,000 ranges of ports")
+			return
 		}
 		b.addRanges(prefix, ranges)
 	}
-	return nil
 }
 
 // portRange runs from the end of the one before it.
 type portRange struct {
 	last    int
-	rule    *plan.Rule
+	cover   cover
 	allowed []int
 }
 
 // overlay returns the ranges of a prefix, given those of the nearest one that holds it.
-func overlay(outer []portRange, networks []plan.Network) []portRange {
+func (b *builder) overlay(outer []portRange, networks []*plan.Network) []portRange {
 	var ends []int
 	for _, r := range outer {
 		ends = append(ends, r.last)
@@ -72,17 +74,17 @@ func overlay(outer []portRange, networks []plan.Network) []portRange {
 		if outer[0].last < last {
 			outer = outer[1:]
 		}
-		ranges[i] = portRange{last: last, rule: outer[0].rule, allowed: slices.Clip(outer[0].allowed)}
+		ranges[i] = portRange{last: last, cover: outer[0].cover, allowed: slices.Clip(outer[0].allowed)}
 	}
 
 	// The narrowest is written last, and of equals the first in the plan.
 	networks = slices.Clone(networks)
-	slices.SortStableFunc(networks, func(x, y plan.Network) int { return cmp.Compare(x.LastPort-x.FirstPort, y.LastPort-y.FirstPort) })
+	slices.SortStableFunc(networks, func(x, y *plan.Network) int { return cmp.Compare(x.LastPort-x.FirstPort, y.LastPort-y.FirstPort) })
 	for _, network := range slices.Backward(networks) {
 		first, _ := slices.BinarySearch(ends, int(network.FirstPort))
 		for i := first; i < len(ends) && ends[i] <= int(network.LastPort); i++ {
 			if network.Rule != nil {
-				ranges[i].rule = network.Rule
+				ranges[i].cover = b.within(ranges[i].cover, &network.Claim)
 			} else if !slices.Contains(ranges[i].allowed, network.Program) {
 				ranges[i].allowed = append(ranges[i].allowed, network.Program)
 			}
@@ -94,7 +96,7 @@ func overlay(outer []portRange, networks []plan.Network) []portRange {
 func (b *builder) addRanges(prefix netip.Prefix, ranges []portRange) {
 	var words []uint64
 	for _, r := range ranges {
-		word := uint64(b.setOf(r.allowed))<<bpf.CPortRangeRANGE_SET_SHIFT | uint64(b.ruleNode(r.rule))<<bpf.CPortRangeRANGE_NODE_SHIFT
+		word := uint64(b.setOf(r.allowed))<<bpf.CPortRangeRANGE_SET_SHIFT | uint64(b.coverNode(r.cover))<<bpf.CPortRangeRANGE_NODE_SHIFT
 		if n := len(words); n > 0 && words[n-1]&^math.MaxUint16 == word {
 			words = words[:n-1]
 		}
@@ -104,5 +106,5 @@ func (b *builder) addRanges(prefix netip.Prefix, ranges []portRange) {
 	if prefix.Addr().Is4() {
 		link = bpf.CLinkLINK_IPV4
 	}
-	b.addBits(uint32(link), string(prefix.Addr().AsSlice()), prefix.Bits(), bpf.CMatch{Value: b.Words.add(words...), Length: uint32(len(words))})
+	b.addBits(uint32(link), string(prefix.Addr().AsSlice()), prefix.Bits(), bpf.CMatch{Value: b.addWords(words...), Length: uint32(len(words))})
 }

@@ -6,14 +6,25 @@ import (
 	"strings"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
 )
 
-// addPrograms leaves alone those that an annex shares with its base.
 func (b *builder) addPrograms() {
 	for index, program := range b.plan.Programs {
-		if id := b.numbers.Programs[index]; b.plan.Base == nil || b.plan.Base.Programs[index] != program {
-			*b.Programs.Edit(Slot(id)) = b.program(id, program)
+		b.Programs[b.slotOf(index)] = b.program(b.numbers.Programs[index], program)
+	}
+	// Only a program of a rule's own layer gets past it by listing its variables, or a new layer could lift the rule.
+	for i, rule := range b.plan.RulesOf(kind.LoaderEnv) {
+		bit := uint16(1) << i
+		b.Rules[b.rule(ruleUse{Rule: rule})].LoaderBit = bit
+		for _, index := range rule.Rights[0].May.Programs {
+			b.Programs[b.slotOf(index)].LoaderExceptions |= bit
+		}
+		for index, program := range b.plan.Programs {
+			if program.Layer == rule.Layer && program.Env != nil {
+				b.Programs[b.slotOf(index)].LoaderListings |= bit
+			}
 		}
 	}
 }
@@ -23,8 +34,8 @@ func (b *builder) addContainers() {
 		b.addNumber(uint32(bpf.CLinkLINK_CGROUPS), cgroup, b.setOf(b.plan.Containers[cgroup]))
 	}
 	for _, rule := range b.plan.Rules {
-		for _, cgroup := range b.plan.Selected[rule] {
-			b.addNumber(uint32(bpf.CLinkLINK_RULE_CGROUPS), RuleKey(rule.Name)^cgroup, 1)
+		for _, cgroup := range rule.Cgroups {
+			b.addNumber(uint32(bpf.CLinkLINK_RULE_CGROUPS), RuleKey(rule.Key)^cgroup, 1)
 		}
 	}
 }
@@ -51,11 +62,7 @@ func (b *builder) addVariables() {
 func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 	program := bpf.CProgram{
 		Id: id, Strings: b.newLinks(uint32(bpf.CProgramLinkSTRINGS_COUNT)),
-		Confinements: [...]uint32{
-			bpf.CConfinementCONFINED_RUNS: b.ruleNode(source.OnlyRuns), bpf.CConfinementCONFINED_CONNECTS: b.ruleNode(source.OnlyConnects),
-			bpf.CConfinementCONFINED_READS: b.ruleNode(source.OnlyReads), bpf.CConfinementCONFINED_WRITES: b.ruleNode(source.OnlyWrites),
-		},
-		Untraceable: b.ruleNode(source.Untraceable),
+		Untraceable: b.listOf(source.Untraceable),
 		Flags: uint32(flagIf(source.Granted, bpf.CProgramFlagPROGRAM_GRANTED) |
 			flagIf(source.HasExe, bpf.CProgramFlagPROGRAM_HAS_EXE) |
 			flagIf(source.Scripts != nil && source.Args != nil, bpf.CProgramFlagPROGRAM_HAS_SCRIPT) |
@@ -73,6 +80,9 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 			flagIf(source.LogExecs, bpf.CProgramFlagPROGRAM_LOGS_EXECS) |
 			flagIf(source.Binds, bpf.CProgramFlagPROGRAM_BINDS) |
 			flagIf(source.Refuses, bpf.CProgramFlagPROGRAM_REFUSES)),
+	}
+	for _, of := range kind.Confinements {
+		program.Confinements[of.Number] = b.rule(ruleUse{Rule: source.Confinements[of]})
 	}
 	if source.UID != nil {
 		program.Uid = *source.UID

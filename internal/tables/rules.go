@@ -6,107 +6,115 @@ import (
 	"slices"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/spec"
 )
 
-// Operations and Actions are indexed by the kernel side's numbers.
-var (
-	Operations = []policy.Operation{
-		bpf.COperationOP_READ: policy.Read, bpf.COperationOP_WRITE: policy.Write, bpf.COperationOP_RUN: policy.Run,
-		bpf.COperationOP_CONNECT: policy.Connect, bpf.COperationOP_USE: policy.Use, bpf.COperationOP_TRACE: policy.Trace,
-		bpf.COperationOP_MAP: policy.Map, bpf.COperationOP_BPF: policy.BPF, bpf.COperationOP_SIGNAL: policy.Signal,
-	}
-	Actions = []policy.Action{
-		bpf.CActionACTION_AUDIT: policy.Audit, bpf.CActionACTION_DENY: policy.Deny, bpf.CActionACTION_ISOLATE: policy.Isolate,
-		bpf.CActionACTION_KILL: policy.Kill, bpf.CActionACTION_QUIET: policy.Quiet,
-	}
+// Actions is indexed by the kernel side's numbers.
+var Actions = []spec.Action{
+	bpf.CActionACTION_AUDIT: spec.Audit, bpf.CActionACTION_DENY: spec.Deny, bpf.CActionACTION_ISOLATE: spec.Isolate,
+	bpf.CActionACTION_KILL: spec.Kill, bpf.CActionACTION_QUIET: spec.Quiet,
+}
+
+const (
+	// GroupSize is how many operations share a tally.
+	GroupSize = int(bpf.COperationOP_GROUP)
+	lowGroups = uint64(bpf.CTallyKeyTALLY_LOW_GROUPS)
+	highShift = uint64(bpf.CTallyKeyTALLY_HIGH_SHIFT)
 )
 
-// GroupSize is how many operations share a tally.
-const GroupSize = int(bpf.COperationOP_GROUP)
-
-// GroupMask covers the bits of a tally's key that number its group of operations.
-const GroupMask = 3
-
-// RuleKey is a rule's number in events and tallies. It comes from the name alone, so counts carry across policies.
-func RuleKey(name string) uint64 {
-	sum := sha256.Sum256([]byte(name))
-	return binary.LittleEndian.Uint64(sum[:])&^GroupMask | 1<<63
+// RuleKey is a rule's number in events and tallies. It comes from the plan's key alone, so counts carry across policies.
+func RuleKey(key string) uint64 {
+	sum := sha256.Sum256([]byte(key))
+	return binary.LittleEndian.Uint64(sum[:])&^(lowGroups-1) | 1<<highShift
 }
 
-// fields returns the part of a node that comes from its rule.
-func (b *builder) fields(rule *plan.Rule) bpf.CNode {
-	node, ok := b.ruleFields[rule]
-	if ok || rule == nil {
-		return node
+// TallyKey returns the key of the tally that counts a rule's violations by an operation.
+func TallyKey(rule uint64, operation int) uint64 {
+	group := uint64(operation / GroupSize)
+	return rule ^ group%lowGroups ^ group/lowGroups<<highShift
+}
+
+// SplitTallyKey returns a tally's rule, and the first of its operations.
+func SplitTallyKey(key uint64) (rule uint64, operation int) {
+	group := key%lowGroups + ^key>>highShift*lowGroups
+	return key&^(lowGroups-1) | 1<<highShift, int(group) * GroupSize
+}
+
+// ruleUse is a rule as it applies at some places.
+type ruleUse struct {
+	*plan.Rule
+	isMirror bool
+	need     plan.EngineNeed
+}
+
+// rule returns an index in the rules table, or 0 for none.
+func (b *builder) rule(use ruleUse) uint32 {
+	if use.Rule == nil || b.ruleIndex[use] != 0 {
+		return b.ruleIndex[use]
 	}
-	node = bpf.CNode{Rule: RuleKey(rule.Name), Refused: b.setOf(rule.Refused), Quiet: b.set(rule.Quiet), Action: uint8(slices.Index(Actions, policy.Action(rule.Action)))}
-	node.Flags = uint16(flagIf(rule.OfContainer, bpf.CNodeFlagNODE_OF_CONTAINER))
-	// Operations that share a position share a set. Only the lock and fences have such a pair, and treat them alike.
-	for number, operation := range Operations {
-		if set, concerned := rule.May[string(operation)]; concerned {
-			node.May[number%GroupSize], node.Owners[number%GroupSize] = b.set(set), b.set(rule.Owners[string(operation)])
+	rule := bpf.CRule{
+		Key: RuleKey(use.Key), Refused: b.setOf(use.Refused), Quiet: b.set(use.Quiet), OnlyFor: b.setOf(use.Layer.Members),
+		Layer: use.Layer.Number, Action: uint8(slices.Index(Actions, use.Action)),
+		Flags: uint8(flagIf(use.isMirror, bpf.CRuleFlagRULE_MIRROR) | flagIf(use.need == plan.EngineKeeps, bpf.CRuleFlagRULE_OF_ENGINE) |
+			flagIf(use.need == plan.EnginePasses, bpf.CRuleFlagRULE_ON_ENGINES_WAY) | flagIf(use.OfContainer, bpf.CRuleFlagRULE_OF_CONTAINER) |
+			// The lock guards the relaxing itself.
+			flagIf(use.Kind == kind.Lock, bpf.CRuleFlagRULE_NEVER_RELAXED)),
+	}
+	for _, right := range use.Rights {
+		number := right.Operation.Number()
+		position := number % len(rule.May)
+		rule.Operations |= 1 << number
+		rule.May[position], rule.Owners[position] = b.set(right.May), b.set(right.Owners)
+		rule.Logged |= uint8(flagIf(right.IsLogged, uint32(1)<<position))
+	}
+	b.ruleIndex[use] = uint32(len(b.Rules))
+	b.Rules = append(b.Rules, rule)
+	return b.ruleIndex[use]
+}
+
+// listOf returns a list of rules that apply everywhere.
+func (b *builder) listOf(rules ...*plan.Rule) uint32 {
+	var indexes []uint64
+	for _, rule := range rules {
+		if rule != nil {
+			indexes = append(indexes, uint64(b.rule(ruleUse{Rule: rule})))
 		}
-		if slices.Contains(rule.Log, string(operation)) {
-			node.Logged |= 1 << (number % GroupSize)
-		}
 	}
-	b.ruleFields[rule] = node
-	return node
-}
-
-// ruleNode returns a node that stands for a rule alone, outside the tree of files.
-func (b *builder) ruleNode(rule *plan.Rule) uint32 {
-	if rule != nil && b.ruleNodes[rule] == 0 {
-		b.ruleNodes[rule] = b.Nodes.add(b.fields(rule))
-	}
-	return b.ruleNodes[rule]
-}
-
-func (b *builder) setFixedNode(index bpf.CFixedNode, node bpf.CNode) {
-	*b.Nodes.Edit(uint32(index)) = node
-}
-
-func (b *builder) addProcAndSys() {
-	b.setFixedNode(bpf.CFixedNodeNODE_PROC, b.fenceNode(b.plan.Proc))
-	b.setFixedNode(bpf.CFixedNodeNODE_SYS, b.fenceNode(b.plan.Sys))
+	return b.listOfRules(indexes)
 }
 
 func (b *builder) addFixedNodes() {
-	harden := func(name policy.Switch) *plan.Rule { return b.plan.Harden[string(name)] }
-	for index, rule := range []*plan.Rule{
-		bpf.CFixedNodeNODE_HARDEN_PTRACE:         harden(policy.HardenPtrace),
-		bpf.CFixedNodeNODE_HARDEN_FILELESS_EXEC:  harden(policy.HardenFilelessExec),
-		bpf.CFixedNodeNODE_HARDEN_ANONYMOUS_EXEC: harden(policy.HardenAnonymousExec),
-		bpf.CFixedNodeNODE_HARDEN_LOADER_ENV:     harden(policy.HardenLoaderEnv),
-		bpf.CFixedNodeNODE_HARDEN_BPF:            harden(policy.HardenBPF),
-		bpf.CFixedNodeNODE_ISOLATION:             b.plan.Isolation,
-		bpf.CFixedNodeNODE_LOCK:                  b.plan.Lock,
-	} {
-		b.setFixedNode(bpf.CFixedNode(index), b.fields(rule))
+	// The lock comes first, since of two built-in rules that refuse, the first is reported.
+	b.Nodes[bpf.CFixedNodeNODE_LOCK].Rules = b.listOf(b.plan.RulesOf(kind.Lock)...)
+	b.Nodes[bpf.CFixedNodeNODE_ISOLATION].Rules = b.listOf(b.plan.RulesOf(kind.Isolation)...)
+	b.Nodes[bpf.CFixedNodeNODE_ANY_PEER].RulesBeneath = b.listOf(b.plan.RulesOf(kind.Addresses)...)
+	for _, of := range kind.Switches {
+		var claims []*plan.Claim
+		for _, rule := range b.plan.RulesOf(of) {
+			claims = append(claims, &plan.Claim{Rule: rule, Position: &rule.Position, Group: int32(rule.Layer.Number)})
+		}
+		b.Nodes[uint32(bpf.CFixedNodeNODE_HARDEN)+of.Number].Rules = b.listOfRules(b.rulesOf(b.within(nil, claims...), 0))
 	}
-	b.addProcAndSys()
-	b.setFixedNode(bpf.CFixedNodeNODE_PATHLESS, bpf.CNode{ReadableBy: uint32(bpf.CSetSET_EVERYONE), WritableBy: uint32(bpf.CSetSET_EVERYONE)})
+	b.Nodes[bpf.CFixedNodeNODE_PROC] = b.fenceNode(b.plan.Proc)
+	b.Nodes[bpf.CFixedNodeNODE_SYS] = b.fenceNode(b.plan.Sys)
+	b.Nodes[bpf.CFixedNodeNODE_PATHLESS] = bpf.CNode{ReadableBy: uint32(bpf.CSetSET_EVERYONE), WritableBy: uint32(bpf.CSetSET_EVERYONE)}
 
-	var flags bpf.CNodeFlag
+	flags := flagIf(b.plan.LogOpens, bpf.CNodeFlagPOLICY_LOGS_OPENS) | flagIf(b.plan.LogExecs, bpf.CNodeFlagPOLICY_LOGS_EXECS) |
+		flagIf(slices.ContainsFunc(b.plan.Rules, (*plan.Rule).Refuses), bpf.CNodeFlagPOLICY_REFUSES)
 	var withoutExe []int
 	for index, program := range b.plan.Programs {
 		if program.NeedsNoExe() {
 			withoutExe = append(withoutExe, index)
 		}
 		flags |= flagIf(program.Unit != "" || program.HasContainer, bpf.CNodeFlagPOLICY_USES_CGROUPS) |
-			flagIf(program.OnlyConnects != nil, bpf.CNodeFlagPOLICY_CONFINES_NETWORK)
+			flagIf(program.Confinements[kind.OnlyConnects] != nil, bpf.CNodeFlagPOLICY_CONFINES_NETWORK)
 	}
-	flags |= flagIf(b.plan.LogOpens, bpf.CNodeFlagPOLICY_LOGS_OPENS) | flagIf(b.plan.LogExecs, bpf.CNodeFlagPOLICY_LOGS_EXECS)
-	refuses := slices.ContainsFunc(b.plan.Rules, func(rule *plan.Rule) bool { return rule.Action != string(policy.Audit) })
-	flags |= flagIf(refuses, bpf.CNodeFlagPOLICY_REFUSES)
-	b.setFixedNode(bpf.CFixedNodeNODE_POLICY, bpf.CNode{Programs: b.listOf(withoutExe), Flags: uint16(flags)})
+	b.Nodes[bpf.CFixedNodeNODE_POLICY] = bpf.CNode{Programs: b.listOfPrograms(withoutExe), Flags: uint32(flags)}
 }
 
-func flagIf[Flag ~uint32](condition bool, flag Flag) Flag {
-	if condition {
-		return flag
-	}
-	return 0
+// fenceNode stands for files that fences know in another way than by their paths.
+func (b *builder) fenceNode(fences plan.Fences) bpf.CNode {
+	return bpf.CNode{ReadableBy: b.setOf(fences.ReadableBy), WritableBy: b.setOf(fences.WritableBy)}
 }

@@ -3,9 +3,11 @@ package tables
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/plan"
 )
 
 // tree follows the building of one filesystem's nodes, for the cache's sake.
@@ -16,9 +18,8 @@ type tree struct {
 	firstLike map[bpf.CNode]uint32
 }
 
-func (t *tree) start(shapeOfBase uint64) {
+func (t *tree) start() {
 	t.shape.SetSeed(seed)
-	maphash.WriteComparable(&t.shape, shapeOfBase)
 	t.firstLike = map[bpf.CNode]uint32{}
 }
 
@@ -37,9 +38,13 @@ func (t *tree) noteChild(name string, place uint32) {
 
 // notePatterns takes what an automaton is made from. Of the orders, only how they compare counts.
 func (t *tree) notePatterns(patterns []pattern) {
-	byOrder := slices.SortedFunc(slices.Values(patterns), func(a, b pattern) int { return cmp.Compare(a.order, b.order) })
+	claimOf := func(p pattern) *plan.Claim {
+		return cmp.Or(p.best, &plan.Claim{Rule: &plan.Rule{}, Order: math.MaxInt32})
+	}
+	byOrder := slices.SortedStableFunc(slices.Values(patterns), func(a, b pattern) int { return cmp.Compare(claimOf(a).Order, claimOf(b).Order) })
 	for i, p := range byOrder {
-		t.noteChild(p.name, 0)
-		maphash.WriteComparable(&t.shape, [2]bool{p.matters, i > 0 && byOrder[i-1].order == p.order})
+		claim := claimOf(p)
+		t.noteChild(p.name, uint32(claim.Group))
+		maphash.WriteComparable(&t.shape, [3]bool{p.matters, claim.Rule.IsAudit, i > 0 && claimOf(byOrder[i-1]).Order == claim.Order})
 	}
 }

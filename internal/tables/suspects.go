@@ -23,7 +23,7 @@ func (b *builder) suspects(suspects []plan.Suspect) (list, scriptOf uint32) {
 		if suspect.Role == plan.AsScript {
 			scripts = append(scripts, suspect.Program)
 		} else {
-			items = append(items, uint64(Slot(b.numbers.Programs[suspect.Program]))|uint64(suspectFlags[suspect.Role]))
+			items = append(items, uint64(b.slotOf(suspect.Program))|uint64(suspectFlags[suspect.Role]))
 		}
 	}
 	return b.list(items), b.setOf(scripts)
@@ -40,12 +40,13 @@ func executableOf(mark *plan.Mark) []int {
 	return programs
 }
 
-// setAnyFileNode gives the node for a file that cannot be placed all the files' nodes, from first on, and all their suspects.
-func (b *builder) setAnyFileNode(first uint32) {
+// addSuspectsOfAnyFile gives a file that cannot be placed the suspects of all. It also lists the scripts' names.
+func (b *builder) addSuspectsOfAnyFile() {
 	suspects, scriptNames := map[plan.Suspect]bool{}, map[uint64]bool{}
-	for at, mark := range b.plan.AllMarks() {
+	for at, mark := range b.plan.Marks {
 		for _, suspect := range mark.Suspects {
-			if suspects[suspect] = true; suspect.Role == plan.AsScript {
+			suspects[suspect] = true
+			if suspect.Role == plan.AsScript {
 				scriptNames[wordOf(path.Base(at.Path))] = true
 			}
 		}
@@ -53,11 +54,8 @@ func (b *builder) setAnyFileNode(first uint32) {
 	for _, name := range slices.Sorted(maps.Keys(scriptNames)) {
 		b.addNumber(uint32(bpf.CLinkLINK_SCRIPT_NAMES), name, 1)
 	}
-	const index = uint32(bpf.CFixedNodeNODE_ANY_FILE)
-	node := bpf.CNode{End: index + 1, FirstAnnexed: cmp.Or(b.Nodes.view(index).FirstAnnexed, first)}
-	node.Annexed = b.Nodes.Len() - node.FirstAnnexed
+	node := &b.Nodes[bpf.CFixedNodeNODE_ANY_FILE]
 	node.Suspects, node.ConfiningScriptOf = b.suspects(slices.SortedFunc(maps.Keys(suspects), func(x, y plan.Suspect) int {
 		return cmp.Or(cmp.Compare(x.Program, y.Program), cmp.Compare(x.Role, y.Role))
 	}))
-	b.setFixedNode(bpf.CFixedNodeNODE_ANY_FILE, node)
 }

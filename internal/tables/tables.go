@@ -1,46 +1,43 @@
 // Package tables turns a plan into the contents of the kernel's tables. It touches no kernel.
 //
-// It is in layer 3, and may import that layer, policy and layer 1.
+// It is in layer 2, and may import plan, spec, kind and layer 1.
 package tables
 
 import (
 	"fmt"
 	"hash/maphash"
-	"maps"
-	"slices"
+	"unsafe"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
 )
 
 // Numbers holds the numbers that must stay the same from one policy to the next.
 type Numbers struct {
 	// Programs holds the id of each of the plan's programs.
 	Programs    []uint32
-	Filesystems map[plan.Device]uint32
+	Filesystems map[filetree.Device]uint32
 	// Successors leads from the id of a program that has been redefined to its new one.
 	Successors map[uint32]uint32
 }
 
-// Tables is one policy as the kernel side reads it. An annex's trie and chunks hold only its own links.
+// Tables is one policy as the kernel side reads it.
 type Tables struct {
 	TrieKeys    []bpf.CTrieKey
 	TrieValues  []bpf.CMatch
 	ChunkKeys   []bpf.CChunkKey
 	ChunkValues []uint32
-	Arrays
+	Pieces      []bpf.CBucket
+	Nodes       []bpf.CNode
+	Rules       []bpf.CRule
+	Programs    []bpf.CProgram
+	Words       []uint64
 	Outline
 }
 
-// Arrays holds the tables that an annex changes.
-type Arrays struct {
-	Pieces   Array[bpf.CBucket]
-	Nodes    Array[bpf.CNode]
-	Programs Array[bpf.CProgram]
-	Words    Array[uint64]
-}
-
-// Outline is what the kernel side does not read. It and the arrays are all that an annex needs of its base.
+// Outline is what the kernel side does not read.
 type Outline struct {
 	// Digest is equal for tables that are equal, within one process.
 	Digest string
@@ -48,34 +45,58 @@ type Outline struct {
 	Executables map[uint64]uint32
 	// Shapes holds a hash for each filesystem's id. While it stays the same, so does the place of each file there.
 	Shapes map[uint32]uint64
-
-	wardens    map[warden]uint32
-	pieceCount int
+	// Overlaps lists, once for each two rules, where one lies within another that it does not hide.
+	Overlaps []Overlap
 }
 
 type builder struct {
 	*Tables
 	plan    *plan.Plan
 	numbers Numbers
-	// base is empty unless the plan is an annex.
-	base Arrays
 
-	lastLink     uint32
-	chunks       map[prefix]uint32
-	texts        map[prefix]bpf.CMatch
-	pieceLinks   map[prefix]uint32
-	pieces       []bpf.CPiece
-	tree         tree
-	sets         map[string]uint32
-	setWords     int
-	tooIntricate bool
-	ruleNodes    map[*plan.Rule]uint32
-	ruleFields   map[*plan.Rule]bpf.CNode
+	lastLink   uint32
+	chunks     map[prefix]uint32
+	texts      map[prefix]bpf.CMatch
+	pieceLinks map[prefix]uint32
+	pieces     []bpf.CPiece
+	tree       tree
+	// shared holds the index of each set and list in the words table, by its bytes.
+	shared     map[string]uint32
+	setWords   int
+	ruleIndex  map[ruleUse]uint32
+	ruleNodes  map[uint32]uint32
+	overlapped map[[2]*plan.Rule]bool
+	// copies counts the entries that wildcards have repeated.
+	copies int
+	// refusal is set once a limit has been passed.
+	refusal *spec.Problem
 }
 
-func newBuilder(p *plan.Plan, numbers Numbers, firstLink bpf.CLink) *builder {
+// Build lays out a plan. Its result depends on nothing but its arguments, and its error is spec.Problems.
+func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
+	b := newBuilder(p, numbers)
+	b.addFixedNodes()
+	b.addNetworks()
+	b.addPrograms()
+	b.addSuccessors()
+	b.addVariables()
+	b.addContainers()
+	b.addDevices()
+	b.addFiles()
+	if b.refusal == nil {
+		b.finishTrie()
+		b.finishPieces()
+	}
+	if b.refusal != nil {
+		return nil, spec.Problems{*b.refusal}
+	}
+	b.finishDigest()
+	return b.Tables, nil
+}
+
+func newBuilder(p *plan.Plan, numbers Numbers) *builder {
 	// A guess, which spares a large policy most of the copying as its tables grow.
-	room := len(p.Marks)*5/4 + 64
+	room := (len(p.Files)+len(p.Marks))*9/8 + 64
 	slots := uint32(1)
 	for _, id := range numbers.Programs {
 		slots = max(slots, Slot(id)+1)
@@ -83,144 +104,53 @@ func newBuilder(p *plan.Plan, numbers Numbers, firstLink bpf.CLink) *builder {
 	return &builder{
 		Tables: &Tables{
 			TrieKeys: make([]bpf.CTrieKey, 0, room), TrieValues: make([]bpf.CMatch, 0, room),
-			Arrays: Arrays{
-				Nodes: ArrayOf(make([]bpf.CNode, bpf.CFixedNodeNODE_FIXED_COUNT, room)), Programs: ArrayOf(make([]bpf.CProgram, slots)),
-				// The first indexes stand for the sets that need no bitmap.
-				Words: ArrayOf(make([]uint64, bpf.CSetSET_EVERYONE+1)),
-			},
-			Outline: Outline{Executables: map[uint64]uint32{}, Shapes: map[uint32]uint64{}, wardens: map[warden]uint32{}},
+			Nodes: make([]bpf.CNode, bpf.CFixedNodeNODE_FIXED_COUNT, room), Programs: make([]bpf.CProgram, slots),
+			// Rule 0 is none. The first words stand for the sets that need no bitmap, and for the empty list.
+			Rules: make([]bpf.CRule, 1, len(p.Rules)+1), Words: make([]uint64, bpf.CSetSET_EVERYONE+1),
+			Outline: Outline{Executables: map[uint64]uint32{}, Shapes: map[uint32]uint64{}},
 		},
-		plan: p, numbers: numbers, lastLink: uint32(firstLink), setWords: int(slots+63) / 64,
-		chunks: map[prefix]uint32{}, texts: make(map[prefix]bpf.CMatch, room), pieceLinks: map[prefix]uint32{},
-		pieces: make([]bpf.CPiece, 0, 2*room),
-		sets:   map[string]uint32{}, ruleNodes: map[*plan.Rule]uint32{}, ruleFields: map[*plan.Rule]bpf.CNode{},
+		plan: p, numbers: numbers, lastLink: uint32(bpf.CLinkLINK_FIRST_FREE), setWords: int(slots+63) / 64,
+		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieceLinks: map[prefix]uint32{},
+		pieces: make([]bpf.CPiece, 0, 2*room), shared: map[string]uint32{},
+		ruleIndex: make(map[ruleUse]uint32, len(p.Rules)), ruleNodes: map[uint32]uint32{}, overlapped: map[[2]*plan.Rule]bool{},
 	}
 }
 
-// Build lays out a plan that is no annex. Its result depends on nothing but its arguments.
-func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
-	b := newBuilder(p, numbers, bpf.CLinkLINK_FIRST_FREE)
-	b.addFixedNodes()
-	if err := b.addNetworks(); err != nil {
-		return nil, err
+// refuse keeps the first limit that was passed.
+func (b *builder) refuse(at *spec.Position, fix, format string, args ...any) {
+	if b.refusal == nil {
+		b.refusal = &spec.Problem{Position: *at, Message: fmt.Sprintf(format, args...), Fix: fix}
 	}
-	b.Nodes.Edit(uint32(bpf.CFixedNodeNODE_ADDRESSES)).End = b.Nodes.Len()
-	b.addPrograms()
-	b.addSuccessors()
-	b.addVariables()
-	addByDevice(b, bpf.CLinkLINK_DEVICES, p.Devices, b.ruleNode)
-	return b.finish()
-}
-
-// finish adds what an annex has too.
-func (b *builder) finish() (*Tables, error) {
-	b.addContainers()
-	b.addFencedDevices()
-	if err := b.addFiles(); err != nil {
-		return nil, err
-	}
-	b.finishTrie()
-	built := b.Tables // The builder's own maps can now be freed.
-	if err := built.finishPieces(b.pieces); err != nil {
-		return nil, err
-	}
-	built.finishDigest()
-	return built, nil
 }
 
 // seed is secret, so nobody can name files such that two sets of tables collide.
 var seed = maphash.MakeSeed()
 
-// finishDigest goes on from the base's.
 func (t *Tables) finishDigest() {
 	var hash maphash.Hash
 	hash.SetSeed(seed)
-	maphash.WriteComparable(&hash, t.Digest)
-	hashTable(&hash, t.TrieKeys)
-	hashTable(&hash, t.TrieValues)
-	hashTable(&hash, t.ChunkKeys)
-	hashTable(&hash, t.ChunkValues)
-	t.Pieces.hashInto(&hash)
-	t.Nodes.hashInto(&hash)
-	t.Programs.hashInto(&hash)
-	t.Words.hashInto(&hash)
+	for _, table := range [][]byte{
+		bytesOf(t.TrieKeys), bytesOf(t.TrieValues), bytesOf(t.ChunkKeys), bytesOf(t.ChunkValues),
+		bytesOf(t.Pieces), bytesOf(t.Nodes), bytesOf(t.Rules), bytesOf(t.Programs), bytesOf(t.Words),
+	} {
+		maphash.WriteComparable(&hash, maphash.Bytes(seed, table))
+	}
 	t.Digest = fmt.Sprintf("%x", hash.Sum64())
 }
 
-// Slot returns a program's index in the programs table.
-func Slot(id uint32) uint32 { return id % uint32(bpf.CLimitPROGRAM_SLOTS) }
-
-func (b *builder) set(set plan.Set) uint32 {
-	if set.Everyone {
-		return uint32(bpf.CSetSET_EVERYONE)
-	}
-	return b.setOf(set.Programs)
+func bytesOf[T any](table []T) []byte {
+	var element T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(table))), len(table)*int(unsafe.Sizeof(element)))
 }
 
-func (b *builder) setOf(programs []int) uint32 {
-	return b.setWith(uint32(bpf.CSetSET_NOBODY), programs)
+func (b *builder) addNode(node bpf.CNode) uint32 {
+	b.Nodes = append(b.Nodes, node)
+	return uint32(len(b.Nodes) - 1)
 }
 
-// setWith returns a set that holds some programs beside another's, which is not everyone.
-func (b *builder) setWith(set uint32, programs []int) uint32 {
-	if len(programs) == 0 {
-		return set
+func flagIf[Flag ~uint32](condition bool, flag Flag) Flag {
+	if condition {
+		return flag
 	}
-	bitmap := make([]uint64, b.setWords)
-	for i := 0; set != uint32(bpf.CSetSET_NOBODY) && i < len(bitmap); i++ {
-		bitmap[i] = *b.Words.view(set + uint32(i))
-	}
-	for _, program := range programs {
-		slot := Slot(b.numbers.Programs[program])
-		bitmap[slot/64] |= 1 << (slot % 64)
-	}
-	index, ok := b.sets[string(bytesOf(bitmap))]
-	if !ok {
-		index = b.Words.add(bitmap...)
-		b.sets[string(bytesOf(bitmap))] = index
-	}
-	return index
-}
-
-func (b *builder) listOf(programs []int) uint32 {
-	slots := make([]uint64, len(programs))
-	for i, program := range programs {
-		slots[i] = uint64(Slot(b.numbers.Programs[program]))
-	}
-	return b.list(slots)
-}
-
-func (b *builder) list(items []uint64) uint32 {
-	if len(items) == 0 {
-		return 0
-	}
-	index := b.Words.add(uint64(len(items)))
-	b.Words.add(items...)
-	return index
-}
-
-func (b *builder) addFencedDevices() {
-	nodes := map[bpf.CNode]uint32{}
-	addByDevice(b, bpf.CLinkLINK_FENCED_DEVICES, b.plan.FencedDevices, func(fences *plan.Fences) uint32 {
-		node := b.fenceNode(*fences)
-		if nodes[node] == 0 {
-			nodes[node] = b.Nodes.add(node)
-		}
-		return nodes[node]
-	})
-}
-
-func addByDevice[T any](b *builder, link bpf.CLink, devices map[plan.DeviceNode]T, node func(T) uint32) {
-	const character, block = 0o020000, 0o060000
-	byNumber := map[uint64]T{}
-	for device, value := range devices {
-		kind := uint64(character)
-		if device.Block {
-			kind = block
-		}
-		byNumber[kind<<32|uint64(device.Device.Kernel())] = value
-	}
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		b.addNumber(uint32(link), number, node(byNumber[number]))
-	}
+	return 0
 }

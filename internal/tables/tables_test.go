@@ -2,6 +2,7 @@ package tables
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -9,28 +10,57 @@ import (
 	"testing"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
 )
 
 const filesystemID = 7
 
-var disk = plan.Device{Major: 8}
+var (
+	disk  = filetree.Device{Major: 8}
+	layer = &plan.Layer{Number: 1}
+)
 
 func build(t *testing.T, p *plan.Plan, programs ...uint32) *Tables {
 	t.Helper()
-	built, err := Build(p, Numbers{Programs: programs, Filesystems: map[plan.Device]uint32{disk: filesystemID}})
+	built, err := Build(p, Numbers{Programs: programs, Filesystems: map[filetree.Device]uint32{disk: filesystemID}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return built
 }
 
+// claim puts a rule on a path, in the one layer that these tests have.
+func claim(p *plan.Plan, at, name string) *plan.Rule {
+	rule := &plan.Rule{Name: name, Key: name, Kind: kind.Files, Layer: layer, Action: "deny"}
+	p.Files = append(p.Files, plan.FileClaim{
+		Location: filetree.Location{Device: disk, Path: at}, Claim: plan.Claim{Rule: rule, Position: &rule.Position, Order: int32(len(p.Files))},
+	})
+	return rule
+}
+
 func planOf(rules map[string]string) *plan.Plan {
-	p := &plan.Plan{Marks: map[plan.Location]*plan.Mark{}}
-	for at, name := range rules {
-		p.Marks[plan.Location{Device: disk, Path: at}] = &plan.Mark{Rule: &plan.Rule{Name: name, Action: "deny"}}
+	p := &plan.Plan{}
+	for _, at := range slices.Sorted(maps.Keys(rules)) {
+		claim(p, at, rules[at])
 	}
 	return p
+}
+
+func (t *Tables) rulesIn(list uint32) (rules []bpf.CRule) {
+	for i := uint64(0); list != 0 && i < t.Words[list]; i++ {
+		rules = append(rules, t.Rules[t.Words[uint64(list)+1+i]])
+	}
+	return rules
+}
+
+// keyAt returns that of a place's only rule, or 0.
+func (t *Tables) keyAt(place uint32) (key uint64) {
+	for _, rule := range t.rulesIn(t.Nodes[nodeOf(place)].Rules) {
+		key ^= rule.Key
+	}
+	return key
 }
 
 // byTrie reads the tables as the kernel side does for a directory's whole path.
@@ -53,7 +83,9 @@ func (t *Tables) byTrie(dir string) (place uint32) {
 }
 
 func (t *Tables) piece(link uint32, text string) (value uint32, found bool) {
-	value = t.number(link, wordOf(text))
+	if piece := seat(t.Pieces, link, wordOf(text)); piece != nil {
+		value = piece.Value
+	}
 	return value, value != 0
 }
 
@@ -103,7 +135,7 @@ func TestTheTrieAndThePiecesBothFindTheNearestRule(t *testing.T) {
 			}
 			place := built.byTrie(dir)
 			covered := place&uint32(bpf.CPlacePLACE_COVERED) != 0
-			if place != built.byPieces(dir) || built.Nodes.added[nodeOf(place)].Rule != want || covered != (want != 0) {
+			if place != built.byPieces(dir) || built.keyAt(place) != want || covered != (want != 0) {
 				t.Fatalf("seed %d: %s: the trie gives %#x, the pieces %#x, and the rule is %#x", seed, dir, place, built.byPieces(dir), want)
 			}
 		}
@@ -120,12 +152,12 @@ func TestADirectoryOnTheWayToRulesIsInItsFirstBucket(t *testing.T) {
 	}
 	built := build(t, planOf(rules))
 	branches := 0
-	for at, bucket := range built.Pieces.added {
+	for at, bucket := range built.Pieces {
 		for _, piece := range bucket.Pieces {
 			if piece.Value&uint32(bpf.CPlacePLACE_BRANCH) == 0 {
 				continue
 			}
-			if branches++; built.firstBucket(piece.Link, piece.Text) != uint32(at) {
+			if branches++; firstBucket(built.Pieces, piece.Link, piece.Text) != uint32(at) {
 				t.Errorf("node %d is in a later bucket", nodeOf(piece.Value))
 			}
 		}
@@ -135,20 +167,17 @@ func TestADirectoryOnTheWayToRulesIsInItsFirstBucket(t *testing.T) {
 	}
 }
 
-func TestTheNodesBeneathOneAreItsRange(t *testing.T) {
+func TestANodeListsTheRulesBeneathIt(t *testing.T) {
 	built := build(t, planOf(map[string]string{"/a/b": "b", "/a/c/d": "d", "/a-": "dash", "/ab": "ab"}))
-	for dir, want := range map[string][]string{"/a": {"b", "d"}, "/a/c": {"d"}, "/ab": {"ab"}, "/": {"dash", "b", "d", "ab"}} {
+	for dir, want := range map[string][]string{"/a": {"b", "d"}, "/a/c": {"d"}, "/ab": nil, "/": {"dash", "b", "d", "ab"}} {
 		var got, keys []uint64
-		first := nodeOf(built.byTrie(dir))
-		for _, node := range built.Nodes.added[first:built.Nodes.added[first].End] {
-			if node.Rule != 0 {
-				got = append(got, node.Rule)
-			}
+		for _, rule := range built.rulesIn(built.Nodes[nodeOf(built.byTrie(dir))].RulesBeneath) {
+			got = append(got, rule.Key)
 		}
 		for _, name := range want {
 			keys = append(keys, RuleKey(name))
 		}
-		if !slices.Equal(got, keys) {
+		if slices.Sort(keys); !slices.Equal(slices.Sorted(slices.Values(got)), keys) {
 			t.Errorf("%s: got %x, want %v", dir, got, want)
 		}
 	}
@@ -160,12 +189,11 @@ func TestTheNodesBeneathOneAreItsRange(t *testing.T) {
 
 func TestASetHoldsProgramsBySlot(t *testing.T) {
 	const serial = uint32(bpf.CLimitPROGRAM_SLOTS)
-	p := planOf(map[string]string{"/a": "a"})
-	p.Programs = []*plan.Program{{}, {}, {}}
-	p.Marks[plan.Location{Device: disk, Path: "/a"}].Rule.May = map[string]plan.Set{"read": {Programs: []int{0, 2}}, "run": {Everyone: true}}
+	p := &plan.Plan{Programs: []*plan.Program{{}, {}, {}}}
+	claim(p, "/a", "a").Rights = []plan.Right{{Operation: kind.Read, May: plan.Set{Programs: []int{0, 2}}}, {Operation: kind.Run, May: plan.Set{Everyone: true}}}
 	built := build(t, p, 5*serial+70, serial, 9*serial+3)
-	may := built.Nodes.added[nodeOf(built.byTrie("/a"))].May
-	if read := built.Words.added[may[0]:][:2]; !slices.Equal(read, []uint64{1 << 3, 1 << (70 - 64)}) || built.Programs.added[70].Id != 5*serial+70 {
+	may := built.rulesIn(built.Nodes[nodeOf(built.byTrie("/a"))].Rules)[0].May
+	if read := built.Words[may[0]:][:2]; !slices.Equal(read, []uint64{1 << 3, 1 << (70 - 64)}) || built.Programs[70].Id != 5*serial+70 {
 		t.Errorf("the readers are %b", read)
 	}
 	if may[1] != uint32(bpf.CSetSET_NOBODY) || may[2] != uint32(bpf.CSetSET_EVERYONE) {

@@ -36,6 +36,16 @@ func (b *builder) addText(link uint32, text string, value uint32) {
 	b.addRemainder(prefix{link, text}, match)
 }
 
+// addPath is addText for a path, which comes only once. The index of texts matters only above a full chunk, and
+// a node is entered after all that are beneath it, so most paths can be left out of that.
+func (b *builder) addPath(link uint32, text string, place uint32) {
+	if len(b.chunks) > 0 || len(text) >= chunkBytes {
+		b.addText(link, text, place)
+		return
+	}
+	b.addBits(link, text, 8*len(text), bpf.CMatch{Value: place, Length: uint32(len(text))})
+}
+
 func (b *builder) addRemainder(remainder prefix, match bpf.CMatch) {
 	if _, known := b.texts[remainder]; !known {
 		b.texts[remainder] = match

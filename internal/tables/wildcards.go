@@ -3,77 +3,53 @@ package tables
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
 )
 
 // An automaton may have this many states beyond a few for each byte of its patterns.
 const spareStates = 1 << 15
 
-// pattern is a name with a wildcard, and the entries that go on from it.
-type pattern struct {
-	name    string
-	entries []entry
-	// order is the least among the rules that end with this name.
-	order int
-	// matters is set when it has something that no other pattern's rule can override.
-	matters bool
-}
-
-func patternsOf(wild []entry) (patterns []pattern) {
-	for _, e := range wild {
-		name, rest, _ := strings.Cut(e.text, "/")
-		if len(patterns) == 0 || patterns[len(patterns)-1].name != name {
-			patterns = append(patterns, pattern{name: name, order: math.MaxInt})
-		}
-		p := &patterns[len(patterns)-1]
-		if p.entries = append(p.entries, entry{rest, e.mark}); rest == "" && e.mark.Rule != nil {
-			p.order = min(p.order, e.mark.Order)
-		}
-		p.matters = p.matters || rest != "" || !e.mark.IsEmpty()
-	}
-	return patterns
-}
-
 // cursor says that the bytes so far can be the start of a pattern, up to an offset in it.
 type cursor struct{ pattern, offset uint32 }
 
 // automaton reads a name one byte at a time, and ends at the child that stands for all the patterns it matches.
 type automaton struct {
-	*builder
-	patterns []pattern
-	// addChild adds the node for some entries, and returns its place.
-	addChild func([]entry) uint32
-	states   map[string]uint32
-	children map[string]uint32
-	pending  [][]cursor
+	*patterns
+	states  map[string]uint32
+	pending [][]cursor
 }
 
 // addAutomaton returns the first state.
-func (b *builder) addAutomaton(patterns []pattern, addChild func([]entry) uint32) uint32 {
-	a := &automaton{builder: b, patterns: patterns, addChild: addChild, states: map[string]uint32{}, children: map[string]uint32{}}
-	start, room := make([]cursor, len(patterns)), spareStates
+func (b *builder) addAutomaton(all *patterns) uint32 {
+	a := &automaton{patterns: all, states: map[string]uint32{}}
+	start, room := make([]cursor, len(all.list)), spareStates
 	for i := range start {
-		start[i].pattern, room = uint32(i), room+4*len(patterns[i].name)
+		start[i].pattern, room = uint32(i), room+4*len(all.list[i].name)
 	}
-	b.tree.notePatterns(patterns)
+	b.tree.notePatterns(all.list)
 	first := a.stateFor(start)
-	for len(a.pending) > 0 && !b.isOverfull() {
+	for len(a.pending) > 0 && b.refusal == nil {
 		cursors := a.pending[0]
 		a.pending = a.pending[1:]
 		a.fill(cursors)
-		b.tooIntricate = b.tooIntricate || len(a.states) > room
+		if len(a.states) > room {
+			b.refuse(all.list[len(all.list)-1].entries[0].position(), `use fewer that have a "*" at both ends`,
+				`the names with a "*" in this directory overlap in too many ways`)
+		}
 	}
 	return first
 }
 
-func (a *automaton) ahead(c cursor) string { return a.patterns[c.pattern].name[c.offset:] }
+func (a *automaton) ahead(c cursor) string { return a.list[c.pattern].name[c.offset:] }
 
-func (a *automaton) isAtWildcard(c cursor) bool { return strings.HasPrefix(a.ahead(c), plan.Wildcard) }
+func (a *automaton) isAtWildcard(c cursor) bool {
+	return strings.HasPrefix(a.ahead(c), filetree.Wildcard)
+}
 
 // stateFor returns 0 when no pattern can match any more.
 func (a *automaton) stateFor(cursors []cursor) uint32 {
@@ -82,7 +58,7 @@ func (a *automaton) stateFor(cursors []cursor) uint32 {
 	}
 	key := string(bytesOf(cursors))
 	if a.states[key] == 0 {
-		a.states[key], a.pending = a.Words.add(0), append(a.pending, cursors)
+		a.states[key], a.pending = a.addWords(0), append(a.pending, cursors)
 	}
 	return a.states[key]
 }
@@ -90,21 +66,27 @@ func (a *automaton) stateFor(cursors []cursor) uint32 {
 // simplify adds the cursors that a wildcard leads to by matching nothing, and drops those that cannot change the outcome.
 // Without that, n patterns such as "*word*" would need 2^n states.
 func (a *automaton) simplify(cursors []cursor) []cursor {
-	sure, lastWildcard := -1, map[uint32]uint32{}
+	// sure holds, for each group, the best claim of the patterns that will match whatever follows.
+	sure, lastWildcard := map[int32]*plan.Claim{}, map[uint32]uint32{}
 	for i := 0; i < len(cursors); i++ {
 		c := cursors[i]
 		if !a.isAtWildcard(c) {
 			continue
 		}
 		cursors, lastWildcard[c.pattern] = append(cursors, cursor{c.pattern, c.offset + 1}), max(lastWildcard[c.pattern], c.offset)
-		if a.ahead(c) == plan.Wildcard && (sure < 0 || a.patterns[c.pattern].order < a.patterns[sure].order) {
-			sure = int(c.pattern)
+		best := a.list[c.pattern].best
+		if best != nil && a.ahead(c) == filetree.Wildcard && (sure[best.Group] == nil || best.Order < sure[best.Group].Order) {
+			sure[best.Group] = best
 		}
 	}
-	cursors = slices.DeleteFunc(cursors, func(c cursor) bool {
-		p := a.patterns[c.pattern]
-		return c.offset < lastWildcard[c.pattern] || sure >= 0 && int(c.pattern) != sure && !p.matters && p.order >= a.patterns[sure].order
-	})
+	isHidden := func(p pattern) bool {
+		if p.matters {
+			return false
+		}
+		rival := sure[p.best.Group]
+		return rival != nil && rival != p.best && rival.Order <= p.best.Order && hides(rival, p.best)
+	}
+	cursors = slices.DeleteFunc(cursors, func(c cursor) bool { return c.offset < lastWildcard[c.pattern] || isHidden(a.list[c.pattern]) })
 	slices.SortFunc(cursors, func(x, y cursor) int {
 		return cmp.Or(cmp.Compare(x.pattern, y.pattern), cmp.Compare(x.offset, y.offset))
 	})
@@ -131,18 +113,10 @@ func (a *automaton) fill(cursors []cursor) {
 	for _, next := range slices.Sorted(maps.Keys(moving)) {
 		a.addNumber(uint32(bpf.CLinkLINK_WILDCARDS), uint64(next)<<32|uint64(state), a.stateFor(append(moving[next], staying...)))
 	}
-	word := uint64(a.childFor(matched)) | uint64(otherwise)<<bpf.CWildStateWILD_OTHERWISE_SHIFT
-	*a.Words.Edit(state) = word | uint64(flagIf(len(moving) == 0 && otherwise == state, bpf.CWildStateWILD_SETTLED))
-}
-
-func (a *automaton) childFor(matched []uint32) uint32 {
-	key := string(bytesOf(matched))
-	if len(matched) > 0 && a.children[key] == 0 {
-		var entries []entry
-		for _, index := range matched {
-			entries = append(entries, a.patterns[index].entries...)
-		}
-		a.children[key] = a.addChild(entries)
+	word := uint64(otherwise)<<bpf.CWildStateWILD_OTHERWISE_SHIFT |
+		uint64(flagIf(len(moving) == 0 && otherwise == state, bpf.CWildStateWILD_SETTLED))
+	if len(matched) > 0 {
+		word |= uint64(a.twinFor(matched).place)
 	}
-	return a.children[key]
+	a.Words[state] = word
 }

@@ -4,18 +4,23 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
 )
 
 // wildChild runs a node's automaton as the kernel side does.
 func (t *Tables) wildChild(node uint32, name string) uint32 {
 	state, _ := t.piece(node, "")
+	if shared := uint32(bpf.CWildStateWILD_SHARED); state&shared != 0 {
+		return t.child(state&^shared, name)
+	}
 	for ; state != 0; name = name[1:] {
-		word := t.Words.added[state]
+		word := t.Words[state]
 		if name == "" || word&uint64(bpf.CWildStateWILD_SETTLED) != 0 {
 			return uint32(word) & uint32(bpf.CPlacePLACE_MASK)
 		}
@@ -27,26 +32,30 @@ func (t *Tables) wildChild(node uint32, name string) uint32 {
 	return 0
 }
 
+func (t *Tables) child(node uint32, name string) uint32 {
+	if place, found := t.piece(node, name); found {
+		return place
+	}
+	return t.wildChild(node, name)
+}
+
 func (t *Tables) ruleOf(path string) uint64 {
 	place, _ := t.piece(0, string(rune(filesystemID)))
 	for name := range strings.SplitSeq(path[1:], "/") {
-		child, found := t.piece(nodeOf(place), name)
-		if !found {
-			child = t.wildChild(nodeOf(place), name)
-		}
+		child := t.child(nodeOf(place), name)
 		if child == 0 {
 			break
 		}
 		place = child
 	}
-	return t.Nodes.added[nodeOf(place)].Rule
+	return t.keyAt(place)
 }
 
 func planInOrder(paths []string) *plan.Plan {
-	p := &plan.Plan{Marks: map[plan.Location]*plan.Mark{}}
+	p := &plan.Plan{}
 	for i, path := range paths {
-		if at := (plan.Location{Device: disk, Path: path}); p.Marks[at] == nil {
-			p.Marks[at] = &plan.Mark{Rule: &plan.Rule{Name: path, Action: "deny"}, Order: i}
+		if slices.Index(paths, path) == i {
+			claim(p, path, path)
 		}
 	}
 	return p
@@ -66,13 +75,13 @@ func TestTheDeepestAndThenTheFirstPatternHasAFile(t *testing.T) {
 		}
 		var paths []string
 		for range 8 {
-			paths = append(paths, pathOf("ab"+plan.Wildcard))
+			paths = append(paths, pathOf("ab"+filetree.Wildcard))
 		}
 		built := build(t, planInOrder(paths))
 		for range 100 {
 			file, want, deepest := pathOf("aabbc"), uint64(0), 0
 			for _, path := range paths {
-				if unmet, _, ok := plan.Align(path, file); ok && unmet == "" && strings.Count(path, "/") > deepest {
+				if unmet, _, ok := filetree.Align(path, file); ok && unmet == "" && strings.Count(path, "/") > deepest {
 					want, deepest = RuleKey(path), strings.Count(path, "/")
 				}
 			}
@@ -86,11 +95,11 @@ func TestTheDeepestAndThenTheFirstPatternHasAFile(t *testing.T) {
 func TestManyWordsToLookForMakeASmallAutomaton(t *testing.T) {
 	var last, inTheMiddle []string
 	for i := range 30 {
-		last = append(last, fmt.Sprintf("/%sw%dx%[1]s", plan.Wildcard, i))
+		last = append(last, fmt.Sprintf("/%sw%dx%[1]s", filetree.Wildcard, i))
 		inTheMiddle = append(inTheMiddle, last[i]+"/f")
 	}
-	if built := build(t, planInOrder(last)); len(built.Words.added) > 3000 || built.ruleOf("/w29xw7x") != RuleKey(last[7]) {
-		t.Errorf("it has %d states", len(built.Words.added))
+	if built := build(t, planInOrder(last)); len(built.Words) > 3000 || built.ruleOf("/w29xw7x") != RuleKey(last[7]) {
+		t.Errorf("it has %d states", len(built.Words))
 	}
 	if _, err := Build(planInOrder(inTheMiddle), Numbers{}); err == nil || !strings.Contains(err.Error(), "overlap in too many ways") {
 		t.Errorf("names that cannot be settled early: %v", err)

@@ -21,7 +21,7 @@ programs:
   mine: {owner: true}
 rules:
   owned: {files: [/var/lib/private/owned/state], write: [mine]}
-  etc: {container: {name: box}, files: [/etc/closed, /etc/hosts], read: [/bin/other], action: kill}
+  etc: {container: {name: box}, files: [/etc], read: [/bin/other], action: kill}
 `
 
 // unit runs a script as a service, and prints what it does.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -43,7 +44,7 @@ rules:
 		if !strings.HasPrefix(args[0], "/") {
 			args[0] = w.expand("$D/bin/") + args[0]
 		}
-		who := w.compiled.Identify(policy.Process{Executable: args[0], Args: args, Cwd: w.expand("$D/bin")})
+		who := w.compiled.Identify(eval.Process{Executable: args[0], Args: args, Cwd: w.expand("$D/bin")})
 		if verdict := w.compiled.DecideFile(who, policy.Write, w.expand("$D/outside/secret")); verdict.Allowed != (want == allowed) {
 			t.Errorf("%s: the evaluator says %+v", line, verdict)
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 )
@@ -29,7 +30,7 @@ func (w *world) wantGrant(want syscall.Errno, line string, cwd string, adjust ..
 		for _, change := range adjust {
 			change(command)
 		}
-		who := w.compiled.Identify(policy.Process{Executable: command.Path, Args: command.Args, Env: command.Env, Cwd: command.Dir})
+		who := w.compiled.Identify(eval.Process{Executable: command.Path, Args: command.Args, Env: command.Env, Cwd: command.Dir})
 		if verdict := w.compiled.DecideFile(who, policy.Read, w.expand("$D/srv/keys/key")); verdict.Allowed != (want == allowed) {
 			w.Errorf("%s: the evaluator says %+v", line, verdict)
 		}

@@ -18,6 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/eval"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -30,20 +32,21 @@ type model struct {
 	*world
 	random     *rand.Rand
 	tree       string
-	identities map[int]policy.Identity
+	identities map[int]eval.Identity
 	mounts     []string
 	// seen holds what was at the ends of the current operation, and above them, or nil for nothing.
-	seen       map[string]*policy.FileInfo
+	seen       map[string]*filetree.FileInfo
 	source     string
 	operations []string
 	// changePolicy and mayMount are nil and false where the test has taken the sensor away.
 	changePolicy func()
 	mayMount     bool
-	// ballast, if it is there, has the sensor follow mounts by annexes.
-	ballast  string
-	annexes  int
+	// layers is the number over which each policy's rules are spread.
+	layers   int
 	compared int
 	refusals int
+	// objections counts a refusal once for each layer that makes it.
+	objections int
 	// refusedPaths holds the ends of the calls that have failed since the records were last compared.
 	refusedPaths []string
 	isRecording  bool
@@ -55,19 +58,19 @@ type model struct {
 type plainTree struct {
 	policy.View
 	root string
-	seen map[string]*policy.FileInfo
+	seen map[string]*filetree.FileInfo
 }
 
-func (v plainTree) Lstat(path string) (policy.FileInfo, error) {
+func (v plainTree) Lstat(path string) (filetree.FileInfo, error) {
 	switch info, isSeen := v.seen[path]; {
 	case info != nil:
 		return *info, nil
 	case isSeen:
-		return policy.FileInfo{}, fs.ErrNotExist
+		return filetree.FileInfo{}, fs.ErrNotExist
 	case path == "/":
-		return policy.FileInfo{Mode: fs.ModeDir | 0o755}, nil
+		return filetree.FileInfo{Mode: fs.ModeDir | 0o755}, nil
 	case strings.HasPrefix(path, v.root):
-		return policy.FileInfo{Mode: fs.ModeDir, UID: 1}, nil
+		return filetree.FileInfo{Mode: fs.ModeDir, UID: 1}, nil
 	}
 	return v.View.Lstat(path)
 }
@@ -77,7 +80,7 @@ func (m *model) see(path string) {
 	var stat unix.Stat_t
 	if m.seen[path] = nil; unix.Lstat(path, &stat) != nil {
 		m.see(filepath.Dir(path))
-	} else if m.seen[path] = (&policy.FileInfo{UID: stat.Uid}); stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+	} else if m.seen[path] = (&filetree.FileInfo{UID: stat.Uid}); stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		m.seen[path].Mode = fs.ModeDir
 	}
 }
@@ -85,7 +88,7 @@ func (m *model) see(path string) {
 var modelUsers = []int{0, 1000, 1000, 65534}
 
 func newModel(w *world, seed uint64) *model {
-	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true, operations: modelOperations, seen: map[string]*policy.FileInfo{}}
+	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true, layers: 1, operations: modelOperations, seen: map[string]*filetree.FileInfo{}}
 	w.host.Files = plainTree{w.host.Files, w.dir, m.seen}
 	w.check(os.Mkdir(m.tree, 0o755))
 	if seed%2 == 1 {
@@ -160,11 +163,11 @@ func (m *model) enforceRules(fences, rules string) {
   my_more: {exe: %[1]s, user: user, owner: true}
 rules:
   keep: {files: [$D/keep], read: [self, more, my_more], refuse: [fenced]}
-%[3]s`, self, fences, rules+m.ballast)
+%[3]s`, self, fences, rules)
 	m.enforce(m.source)
-	m.identities = map[int]policy.Identity{}
+	m.identities = map[int]eval.Identity{}
 	for _, uid := range modelUsers {
-		m.identities[uid] = m.compiled.Identify(policy.Process{Executable: self, UID: uint32(uid)})
+		m.identities[uid] = m.compiled.Identify(eval.Process{Executable: self, UID: uint32(uid)})
 	}
 	m.remember(fences, rules)
 }
@@ -176,11 +179,20 @@ func (m *model) newPolicy() {
 		"write: [more]", "write: [more], read: [everyone]", "write: [more], read: [self]", "write: [self]", "read: [more]",
 		"write: [mine]", "write: [my_more], read: [self]", "write: [everyone], refuse: [fenced]",
 	}
-	rules, used := "", map[string]bool{}
-	for i := range 6 {
-		if path := m.pattern(); !used[path] {
-			used[path] = true
-			rules += fmt.Sprintf("  r%d: {files: [%s], %s}\n", i, path, rights[m.random.IntN(len(rights))])
+	if m.layers > 1 {
+		rights = append(rights, "write: [everyone]", "write: [more], action: audit", "action: audit")
+	}
+	rules := ""
+	for layer := range m.layers {
+		if layer > 0 {
+			rules += "---\nversion: 1\nrules:\n"
+		}
+		used := map[string]bool{}
+		for i := range 3 + 3/m.layers {
+			if path := m.pattern(); !used[path] {
+				used[path] = true
+				rules += fmt.Sprintf("  r%d_%d: {files: [%s], %s}\n", layer, i, path, rights[m.random.IntN(len(rights))])
+			}
 		}
 	}
 	// A third of the policies have no fence, and so take the shortest way through an open.
@@ -201,9 +213,7 @@ func (m *model) toggleMount() {
 		m.mounts = []string{there}
 	}
 	if m.random.IntN(2) == 0 {
-		if m.follow() {
-			m.annexes++
-		}
+		m.follow()
 		return
 	}
 	// The kernel is told nothing, and must agree with an evaluator that knows of the mount.
@@ -244,13 +254,13 @@ func (m *model) stretch() error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	operations := append(slices.DeleteFunc(slices.Clone(m.operations), func(string) bool { return m.random.IntN(3) == 0 }), "read")
-	refusals, unreported := m.refusals, m.unreported()
+	objections, unreported := m.objections, m.unreported()
 	for range scale(500, 3000) {
 		if err := m.step(operations[m.random.IntN(len(operations))]); err != nil {
 			return fmt.Errorf("%w, after %v, with mounts at %v", err, slices.Concat(m.history[m.compared%len(m.history):], m.history[:m.compared%len(m.history)]), m.mounts)
 		}
 	}
-	return m.compareRecords(uint64(m.refusals-refusals), m.unreported()-unreported)
+	return m.compareRecords(uint64(m.objections-objections), m.unreported()-unreported)
 }
 
 func (m *model) unreported() (count uint64) {
@@ -261,20 +271,25 @@ func (m *model) unreported() (count uint64) {
 	return stats.Suppressed["rate_limit"] + stats.Lost["ring_full"]
 }
 
-// compareRecords wants a violation for each call that was refused, and for no other.
-func (m *model) compareRecords(refusals, violations uint64) error {
+// compareRecords wants a violation from each layer that has refused a call, and no other refusal.
+func (m *model) compareRecords(refusals, unreported uint64) error {
 	defer func() { m.refusedPaths = nil }()
 	if !m.isRecording {
 		return nil
 	}
+	violations := uint64(0)
 	for _, event := range m.events() {
+		if event.Action == policy.Audit {
+			continue
+		}
 		if event.Kind != sensor.Violation || !slices.Contains(m.refusedPaths, event.Path) {
 			return fmt.Errorf("wrong record: no call failed for %q", summary(event))
 		}
 		violations += event.Count
 	}
-	if violations != refusals {
-		return fmt.Errorf("wrong records: %d calls were refused, and %d violations reported", refusals, violations)
+	// What is not reported may have been an audit, which only layered policies have.
+	if violations > refusals || violations+unreported < refusals || m.layers == 1 && violations+unreported != refusals {
+		return fmt.Errorf("wrong records: %d refusals, %d reported and %d counted", refusals, violations, unreported)
 	}
 	return nil
 }
@@ -332,7 +347,8 @@ func (m *model) step(operation string) error {
 	} else if to != "" && operation != "link" && (isDir || operation == "exchange" && m.seen[to].Mode.IsDir()) {
 		m.moves++
 	}
-	if verdict := m.evaluate(m.identities[uid], operation, from, to); verdict.Allowed != (err == nil) {
+	verdict := m.evaluate(m.identities[uid], operation, from, to)
+	if m.objections += len(verdict.Refusers()); verdict.Refused() != (err != nil) {
 		return fmt.Errorf("wrong verdict: the evaluator says %+v", verdict)
 	}
 	return nil
@@ -384,7 +400,7 @@ var openFlags = map[string]int{
 	"read-or-create": unix.O_RDONLY | unix.O_CREAT, "write-or-create": unix.O_WRONLY | unix.O_CREAT,
 }
 
-func (m *model) evaluate(who policy.Identity, operation, from, to string) policy.Verdict {
+func (m *model) evaluate(who eval.Identity, operation, from, to string) eval.Verdict {
 	if operation == "read-or-create" && m.seen[from] != nil {
 		operation = "read"
 	}
@@ -393,11 +409,14 @@ func (m *model) evaluate(who policy.Identity, operation, from, to string) policy
 		return m.compiled.DecideFile(who, policy.Read, from)
 	case "link":
 		return m.compiled.DecideLink(who, from, to)
-	case "rename", "exchange":
-		if verdict := m.compiled.DecideMove(who, from, to); !verdict.Allowed || operation == "rename" {
+	case "exchange":
+		// The kernel asks about the way back first.
+		if verdict := m.compiled.DecideMove(who, to, from); verdict.Refused() {
 			return verdict
 		}
-		return m.compiled.DecideMove(who, to, from)
+		fallthrough
+	case "rename":
+		return m.compiled.DecideMove(who, from, to)
 	}
 	return m.compiled.DecideFile(who, policy.Write, from)
 }
@@ -439,19 +458,15 @@ func TestModel(t *testing.T) {
 	}
 }
 
-func TestModelWithAnnexes(t *testing.T) {
+func TestModelWithLayers(t *testing.T) {
 	m := newModel(newWorld(t), 2)
-	m.ballast = ballast()
-	// A stretch first, so that there are directories to mount on.
-	m.check(m.stretch())
-	for m.annexes < scale(2, 50) {
-		m.newPolicy()
-		for range 2 {
-			m.toggleMount()
-			m.check(m.stretch())
-		}
+	m.layers = 3
+	m.newPolicy()
+	m.check(m.run(scale(4000, 200000)))
+	if m.objections == m.refusals || m.refusals > m.compared*19/20 {
+		t.Errorf("%d objections in %d refusals of %d operations show too little of layers", m.objections, m.refusals, m.compared)
 	}
-	t.Logf("%d verdicts agreed, under %d annexes", m.compared, m.annexes)
+	t.Logf("%d verdicts agreed, with %d objections in %d refusals", m.compared, m.objections, m.refusals)
 }
 
 func TestModelFindsEachMissingInvalidation(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/eval"
 )
 
 // listen serves TCP on every address of the guest, which has only its loopback. It sends each client some bytes.
@@ -113,7 +113,7 @@ func TestAddressRulesAgreeWithTheEvaluator(t *testing.T) {
 		}
 		w.enforce(text + "programs: {c: {exe: $D/bin/writer, only_connects: [" + entry() + ", " + entry() + ", " + entry() + "]}}")
 		for _, a := range actors {
-			who := w.compiled.Identify(policy.Process{Executable: a.command.Path})
+			who := w.compiled.Identify(eval.Process{Executable: a.command.Path})
 			for range 100 {
 				peer := netip.AddrPortFrom(address(), uint16(1+random.IntN(12)))
 				verdict, got := w.compiled.DecideConnect(who, peer), a.do("udp-connect", peer.String())

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -85,7 +86,7 @@ func (w *world) wantEvaluatorsRules(paths []string) {
 		for _, path := range batch {
 			fd, err := unix.Open(path, unix.O_RDONLY, 0)
 			w.check(errors.Join(err, unix.Close(fd)))
-			if verdict := w.compiled.DecideFile(policy.Identity{}, policy.Read, path); !verdict.Allowed {
+			if verdict := w.compiled.DecideFile(eval.Identity{}, policy.Read, path); !verdict.Allowed {
 				want[verdict.Rule]++
 			}
 		}

@@ -34,15 +34,16 @@ func benchFollow(r *report) error {
 		return err
 	}
 	small, smallErr := costsOfChanges(smallPolicy, (*sensor.Sensor).Follow)
-	annexed, annexedErr := costsOfChanges(large, (*sensor.Sensor).Follow)
+	followed, followedErr := costsOfChanges(large, (*sensor.Sensor).Follow)
 	whole, wholeErr := costsOfChanges(large, (*sensor.Sensor).Recompile)
-	if err := errors.Join(smallErr, annexedErr, wholeErr); err != nil {
+	if err := errors.Join(smallErr, followedErr, wholeErr); err != nil {
 		return err
 	}
-	r.begin("Millions of instructions to follow a change", "small policy", "at the limits", "compiled whole", "target")
+	r.begin("Millions of instructions to follow a change", "small policy", "at the limits", "looking afresh", "target")
 	for i, kind := range changeKinds {
 		millions := func(costs []float64) string { return fmt.Sprintf("%.0f", costs[i]/1e6) }
-		r.row(kind, millions(small), millions(annexed), millions(whole), r.target(kind, annexed[i] <= 3*small[i], "three times the small"))
+		r.row(kind, millions(small), millions(followed), millions(whole),
+			r.target(kind, small[i] <= 30e6, "30")+r.target(kind+", at the limits", followed[i] <= 400e6, ", 400"))
 	}
 	return r.end()
 }

@@ -121,7 +121,7 @@ func reload(r *report, policy string, pid int) error {
 	return errors.Join(err, peakErr, mapsErr)
 }
 
-// addMount leaves a large policy with an annex, whose tables take memory beside its base's.
+// addMount has the sensor follow a change, as it will have on any real host.
 func addMount() error {
 	time.Sleep(time.Minute)
 	return syscall.Mount("tmpfs", mountPoint, "tmpfs", 0, "")

@@ -31,6 +31,7 @@ type suite struct {
 var suites = []suite{
 	{name: "open", quick: true, newest: true, run: benchOpen},
 	{name: "limits", quick: true, run: benchLimits},
+	{name: "layers", quick: true, run: benchLayers},
 	{name: "fences", quick: true, run: benchFences},
 	{name: "calls", quick: true, run: benchCalls},
 	{name: "network", quick: true, run: benchNetwork},

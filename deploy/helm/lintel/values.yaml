@@ -10,7 +10,7 @@ imagePullSecrets: []
 
 # The policy's text: --set-file policy=policy.yaml. A change reaches running sensors with no restart.
 # policy: "{version: 1, rules: {}}"
-# A ConfigMap of your own to use instead. All its *.yaml keys are merged.
+# A ConfigMap of your own to use instead. Each of its *.yaml keys is a file of the policy.
 # existingPolicyConfigMap: ""
 
 # Report violations, but refuse nothing.

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/lintel/lintel/internal/cli/policytext"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/suggest"
 	"github.com/lintel/lintel/internal/yamldoc"
 	"github.com/lintel/lintel/policy"
@@ -26,7 +27,7 @@ type reader struct {
 func (r *reader) fault(faults ...*yamldoc.Error) {
 	for _, fault := range faults {
 		if len(r.problems) < maxProblems {
-			position := policy.Position{File: r.file, Line: fault.Line, Column: fault.Column}
+			position := spec.Position{File: r.file, Line: fault.Line, Column: fault.Column}
 			r.problems = append(r.problems, policy.Problem{Position: position, Message: fault.Message, Fix: fault.Fix})
 		}
 	}

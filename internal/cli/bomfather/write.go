@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lintel/lintel/internal/cli/policytext"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -111,16 +112,16 @@ func (c *converter) filesRule(name string, at place) policytext.Entry {
 func (c *converter) harden() policytext.Entry {
 	harden := policytext.Entry{Key: "harden"}
 	for _, s := range []struct {
-		name       policy.Switch
+		name       *kind.Kind
 		on         bool
 		exception  string
 		difference string
 	}{
-		{policy.HardenPtrace, c.switches["block_ptrace"], "allowed_ptrace", ""},
-		{policy.HardenLoaderEnv, c.switches["restrict_ld_env"], "allowed_ld_env", "loader_env kills the process, since its variables can be read only once it has started"},
-		{policy.HardenAnonymousExec, c.switches["block_in_memory_exec"], "allowed_in_memory_exec",
+		{kind.Ptrace, c.switches["block_ptrace"], "allowed_ptrace", ""},
+		{kind.LoaderEnv, c.switches["restrict_ld_env"], "allowed_ld_env", "loader_env kills the process, since its variables can be read only once it has started"},
+		{kind.AnonymousExec, c.switches["block_in_memory_exec"], "allowed_in_memory_exec",
 			`block_in_memory_exec becomes anonymous_exec; add "fileless_exec" to refuse running a memfd too`},
-		{policy.HardenBPF, !c.switches["disable_bpf_ops"], "",
+		{kind.BPFCall, !c.switches["disable_bpf_ops"], "",
 			`harden.bpf is on, as disable_bpf_ops is not true; systemd and container runtimes use BPF, so list them under its "except"`},
 	} {
 		if !s.on {
@@ -130,7 +131,7 @@ func (c *converter) harden() policytext.Entry {
 		if excepted := sortedSet(c.excepted[s.exception]); len(excepted) > 0 {
 			value = "{action: " + value + ", except: " + policytext.List(excepted) + "}"
 		}
-		if harden.Add(string(s.name), value); s.difference != "" {
+		if harden.Add(s.name.Key, value); s.difference != "" {
 			c.differs("%s", s.difference)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lintel/lintel/internal/cli/account"
 	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/resolve"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/internal/yamldoc"
 	"github.com/lintel/lintel/policy"
@@ -79,11 +80,12 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 	if err != nil {
 		return err
 	}
-	compiled, err := policy.Compile(parsed, policy.Host{Files: host.New(string(s.HostRoot))}, options)
+	files := host.New(string(s.HostRoot))
+	compiled, err := policy.Compile(parsed, policy.Host{Files: files}, options)
 	if err != nil {
 		return err
 	}
-	subject := subject{parsed, compiled, compiled.Paths(), string(s.HostRoot)}
+	subject := subject{parsed, compiled, resolve.Paths(parsed, compiled.Result, files), string(s.HostRoot)}
 	warnings = append(warnings, compiled.Warnings()...)
 	for _, look := range []func() []policy.Problem{
 		subject.grantedInterpreters, subject.looseTrustedFiles, subject.missingUpdaters,
@@ -103,7 +105,7 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 type subject struct {
 	policy   *policy.Policy
 	compiled *policy.Compiled
-	paths    []policy.ResolvedPath
+	paths    []resolve.Path
 	root     string
 }
 

@@ -7,18 +7,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
 func (s subject) unusableFences() (warnings []policy.Problem) {
 	for _, program := range s.policy.Programs {
-		if program.OnlyReads == nil || program.Container != nil || program.Exe != nil && s.isStatic(program.Exe.Pattern) {
+		reads, isFenced := program.Confinements[kind.OnlyReads]
+		if !isFenced || program.Container != nil || program.Exe != nil && s.isStatic(program.Exe.Pattern) {
 			continue
 		}
-		reachesLibraries := func(p policy.Path) bool {
+		reachesLibraries := func(p spec.Path) bool {
 			return slices.Contains([]string{"/", "/usr"}, p.Pattern) || strings.HasPrefix(p.Pattern, "/lib") || strings.HasPrefix(p.Pattern, "/usr/lib")
 		}
-		if !slices.ContainsFunc(slices.Concat(program.OnlyReads, program.OnlyWrites), reachesLibraries) {
+		if !slices.ContainsFunc(slices.Concat(reads.Paths, program.Confinements[kind.OnlyWrites].Paths), reachesLibraries) {
 			warnings = append(warnings, policy.Problem{
 				Position: program.Position, Fix: `add "/usr" and "/etc/ld.so.cache", or start from "lintel learn"`,
 				Message: fmt.Sprintf("%q may not read the system's libraries, so only a static program can start in its fence", program.Name),
@@ -42,7 +45,7 @@ var waysOut = []string{"/", "/proc", "/sys", "/dev", "/etc", "/usr", "/run", "/v
 
 func (s subject) openFences() (warnings []policy.Problem) {
 	for _, program := range s.policy.Programs {
-		for _, p := range program.OnlyWrites {
+		for _, p := range program.Confinements[kind.OnlyWrites].Paths {
 			if program.Container == nil && slices.Contains(waysOut, p.Pattern) {
 				warnings = append(warnings, policy.Problem{
 					Position: p.Position, Fix: "name only what it writes",

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lintel/lintel/internal/resolve"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -22,17 +24,17 @@ const mostFilesSearched = 200_000
 type linkedFile struct {
 	names    map[string]bool
 	total    int
-	position policy.Position
+	position spec.Position
 }
 
-func (s subject) protectedPaths() []policy.ResolvedPath {
-	return slices.DeleteFunc(slices.Clone(s.paths), func(path policy.ResolvedPath) bool {
-		return path.Rule == nil || path.Trusted || len(path.Rule.Files) == 0 || path.Rule.Container != nil
+func (s subject) protectedPaths() []resolve.Path {
+	return slices.DeleteFunc(slices.Clone(s.paths), func(path resolve.Path) bool {
+		return path.Rule == nil
 	})
 }
 
 func (s subject) escapingLinks() (warnings []policy.Problem) {
-	byRule := map[*policy.Rule][]policy.ResolvedPath{}
+	byRule := map[*spec.Rule][]resolve.Path{}
 	for _, path := range s.protectedPaths() {
 		if path.Exists {
 			byRule[path.Rule] = append(byRule[path.Rule], path)
@@ -41,7 +43,7 @@ func (s subject) escapingLinks() (warnings []policy.Problem) {
 	for _, rule := range s.policy.Rules {
 		linked, incomplete := s.findLinkedFiles(byRule[rule])
 		warnings = append(warnings, incomplete...)
-		escaping := map[string]policy.Position{}
+		escaping := map[string]spec.Position{}
 		for _, file := range linked {
 			if len(file.names) < file.total {
 				escaping[slices.Min(slices.Collect(maps.Keys(file.names)))] = file.position
@@ -61,7 +63,7 @@ func (s subject) escapingLinks() (warnings []policy.Problem) {
 	return warnings
 }
 
-func (s subject) findLinkedFiles(paths []policy.ResolvedPath) (linked map[[2]uint64]*linkedFile, incomplete []policy.Problem) {
+func (s subject) findLinkedFiles(paths []resolve.Path) (linked map[[2]uint64]*linkedFile, incomplete []policy.Problem) {
 	linked = map[[2]uint64]*linkedFile{}
 	searched := 0
 	for _, path := range paths {

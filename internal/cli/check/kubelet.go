@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -15,10 +17,10 @@ var kubeletVolumes = []string{"/var/lib/kubelet/pods", "/var/run/secrets", "/run
 // missingKubelet cannot see a pod's spec, so it also speaks up for any container path that may be a volume.
 func (s subject) missingKubelet() (warnings []policy.Problem) {
 	for _, rule := range s.policy.Rules {
-		if rule.Write.Everyone || slices.ContainsFunc(rule.Write.Programs, isKubelet) {
+		if writers := rule.Grantees(kind.Write); rule.Kind != kind.Files || writers.Everyone || slices.ContainsFunc(writers.Programs, isKubelet) {
 			continue
 		}
-		for _, file := range rule.Files {
+		for _, file := range rule.Paths {
 			known := slices.ContainsFunc(kubeletVolumes, func(dir string) bool { return strings.HasPrefix(file.Pattern+"/", dir+"/") })
 			message := "%q is a pod's volume, and the rule %q leaves out the kubelet, which then cannot refresh or remove it"
 			if !known {
@@ -36,7 +38,7 @@ func (s subject) missingKubelet() (warnings []policy.Problem) {
 }
 
 // isKubelet is false for a bare path in a container's rule, which names a file in that container.
-func isKubelet(program *policy.Program) bool {
+func isKubelet(program *spec.Program) bool {
 	names := []string{"kubelet", "kubelite", "k3s"}
 	return program.Container == nil && (slices.Contains(names, program.Name) || strings.HasPrefix(program.Unit, "kubelet") ||
 		program.Exe != nil && slices.Contains(names, path.Base(program.Exe.Pattern)))

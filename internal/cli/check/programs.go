@@ -10,6 +10,9 @@ import (
 
 	"github.com/lintel/lintel/internal/cli/interpreter"
 	"github.com/lintel/lintel/internal/dns"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/resolve"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -59,7 +62,7 @@ func (s subject) looseTrustedFiles() (warnings []policy.Problem) {
 }
 
 func (s subject) missingUpdaters() []policy.Problem {
-	first := slices.IndexFunc(s.paths, func(path policy.ResolvedPath) bool { return path.Trusted })
+	first := slices.IndexFunc(s.paths, func(path resolve.Path) bool { return path.Trusted })
 	if first < 0 || len(s.policy.Updaters) > 0 {
 		return nil
 	}
@@ -73,13 +76,14 @@ func (s subject) missingUpdaters() []policy.Problem {
 func (s subject) missingResolver() (warnings []policy.Problem) {
 	servers := dns.SystemServers(filepath.Join(s.root, dns.ResolvConf))
 	for _, program := range s.policy.Programs {
+		allowed := program.Confinements[kind.OnlyConnects].Addresses
 		// A container has a resolver of its own, and a program that may connect nowhere needs none.
-		if len(servers) == 0 || len(program.OnlyConnects) == 0 || program.Container != nil {
+		if len(servers) == 0 || len(allowed) == 0 || program.Container != nil {
 			continue
 		}
-		if !slices.ContainsFunc(program.OnlyConnects, func(address policy.Address) bool { return coversAny(address, servers) }) {
+		if !slices.ContainsFunc(allowed, func(address spec.Address) bool { return coversAny(address, servers) }) {
 			warnings = append(warnings, policy.Problem{
-				Position: program.OnlyConnects[0].Position,
+				Position: allowed[0].Position,
 				Message:  fmt.Sprintf("%q may not reach this host's DNS resolver, so its lookups will fail", program.Name),
 				Fix:      fmt.Sprintf("add %q, if it uses names", servers[0].String()),
 			})
@@ -88,7 +92,7 @@ func (s subject) missingResolver() (warnings []policy.Problem) {
 	return warnings
 }
 
-func coversAny(address policy.Address, servers []netip.AddrPort) bool {
+func coversAny(address spec.Address, servers []netip.AddrPort) bool {
 	return slices.ContainsFunc(servers, func(server netip.AddrPort) bool {
 		return address.Network.Contains(server.Addr().WithZone("")) && address.FirstPort <= server.Port() && server.Port() <= address.LastPort
 	})

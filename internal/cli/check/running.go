@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 )
@@ -18,7 +19,7 @@ func (s subject) withheldGrants() (warnings []policy.Problem) {
 		executables[path.Real] = executables[path.Real] || path.Trusted
 	}
 	processes, _ := procfs.AllProcs() // Without /proc there is nobody to try.
-	said := map[policy.Withheld]bool{}
+	said := map[eval.Withheld]bool{}
 	for _, running := range processes {
 		if exe, _ := os.Readlink("/proc/" + strconv.Itoa(running.PID) + "/exe"); !executables[exe] {
 			continue

@@ -16,7 +16,9 @@ import (
 	"github.com/lintel/lintel/internal/cli/account"
 	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/internal/dns"
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/settings"
 	"github.com/lintel/lintel/internal/suggest"
 	"github.com/lintel/lintel/policy"
@@ -44,6 +46,7 @@ type Answer struct {
 	Verdict  string        `json:"verdict,omitempty"`
 	Reason   string        `json:"reason,omitempty"`
 	Rule     string        `json:"rule,omitempty"`
+	Layer    string        `json:"layer,omitempty"`
 	Position string        `json:"position,omitempty"`
 	Action   policy.Action `json:"action,omitempty"`
 	Quiet    bool          `json:"quiet,omitempty"`
@@ -55,7 +58,15 @@ type Answer struct {
 	Notes    []string `json:"notes,omitempty"`
 }
 
-var operations = []string{string(policy.Read), string(policy.Write), string(policy.Run), string(policy.Connect), string(policy.Use)}
+// operations lists the rights of every kind of rule.
+var operations = func() (names []string) {
+	for _, of := range kind.Rules {
+		for _, operation := range of.Operations() {
+			names = append(names, string(operation))
+		}
+	}
+	return names
+}()
 
 // Ask answers a question about the policy that the settings name.
 func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, err error) {
@@ -91,7 +102,7 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	if err != nil || operation == "" {
 		return answer, err
 	}
-	var verdict policy.Verdict
+	var verdict eval.Verdict
 	if operation != policy.Connect {
 		target, err := workdir.Abs(q.Operation[1])
 		if err != nil {
@@ -105,7 +116,7 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 			break
 		}
 	}
-	answer.Verdict, answer.Reason, answer.Rule = Allow, verdict.Reason, verdict.Rule
+	answer.Verdict, answer.Reason, answer.Rule, answer.Layer = Allow, verdict.Reason, verdict.Rule, verdict.Layer
 	if !verdict.Allowed {
 		answer.Verdict, answer.Action, answer.Quiet = Deny, verdict.Action, verdict.Quiet
 	}

@@ -14,23 +14,27 @@ import (
 
 	"github.com/lintel/lintel/internal/cli/account"
 	"github.com/lintel/lintel/internal/cli/workdir"
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/internal/resolve"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
-func (a *Answer) identify(compiled *policy.Compiled, parsed *policy.Policy, q Question, root string) (policy.Identity, error) {
-	var process policy.Process
+func (a *Answer) identify(compiled *policy.Compiled, parsed *policy.Policy, q Question, root string) (eval.Identity, error) {
+	paths := resolve.Paths(parsed, compiled.Result, host.New(root))
+	var process eval.Process
 	var err error
 	if q.Program != "" {
-		process, err = a.describe(compiled, parsed, q, root)
+		process, err = a.describe(paths, parsed, q, root)
 	} else if process, err = host.Process(q.PID); err == nil {
 		process.Parent = identifyAncestors(compiled, q.PID)
 		a.Notes = append(a.Notes, "this goes by what /proc shows now; the kernel went by how the process was started")
 	}
 	if err != nil {
-		return policy.Identity{}, err
+		return eval.Identity{}, err
 	}
-	if process.ContainerID != "" || slices.ContainsFunc(parsed.Rules, func(r *policy.Rule) bool { return r.Container != nil }) {
+	if process.ContainerID != "" || slices.ContainsFunc(parsed.Rules, func(r *spec.Rule) bool { return r.Container != nil }) {
 		a.Notes = append(a.Notes, `paths are taken as the host's, and rules and programs with "container" are left out`)
 	}
 	identity := compiled.Identify(process)
@@ -44,12 +48,12 @@ func (a *Answer) identify(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 	for _, withheld := range identity.Withheld {
 		a.Withheld = append(a.Withheld, fmt.Sprintf("the grants of %s: %s", withheld.Program.Name, withheld.Reason))
 	}
-	a.noteNearMisses(compiled, identity, process, root)
+	a.noteNearMisses(paths, identity, process, root)
 	return identity, nil
 }
 
 // identifyAncestors gives a live process what it inherits. An ancestor that is gone or hidden gives nothing.
-func identifyAncestors(compiled *policy.Compiled, pid int) *policy.Identity {
+func identifyAncestors(compiled *policy.Compiled, pid int) *eval.Identity {
 	child, err := procfs.NewProc(pid)
 	if err != nil {
 		return nil
@@ -67,11 +71,11 @@ func identifyAncestors(compiled *policy.Compiled, pid int) *policy.Identity {
 }
 
 // describe makes a process from the flags. The name of one of the policy's programs stands for all its facts.
-func (a *Answer) describe(compiled *policy.Compiled, parsed *policy.Policy, q Question, root string) (process policy.Process, err error) {
-	if i := slices.IndexFunc(parsed.Programs, func(p *policy.Program) bool { return p.Name == q.Program }); i >= 0 && !filepath.IsAbs(q.Program) {
+func (a *Answer) describe(paths []resolve.Path, parsed *policy.Policy, q Question, root string) (process eval.Process, err error) {
+	if i := slices.IndexFunc(parsed.Programs, func(p *spec.Program) bool { return p.Name == q.Program }); i >= 0 && !filepath.IsAbs(q.Program) {
 		program := parsed.Programs[i]
-		q.Program = realPath(compiled, cmp.Or(program.Script, program.Exe))
-		q.Cwd, q.User = cmp.Or(q.Cwd, realPath(compiled, program.Cwd)), cmp.Or(q.User, program.User)
+		q.Program = realPath(paths, cmp.Or(program.Script, program.Exe))
+		q.Cwd, q.User = cmp.Or(q.Cwd, realPath(paths, program.Cwd)), cmp.Or(q.User, program.User)
 		q.Unit = cmp.Or(q.Unit, strings.ReplaceAll(program.Unit, "*", "any"))
 		if q.Args == nil {
 			q.Args = program.Args
@@ -99,18 +103,18 @@ func (a *Answer) describe(compiled *policy.Compiled, parsed *policy.Policy, q Qu
 	}
 	var known bool
 	process.UID, known = account.Read(root).ID(cmp.Or(q.User, strconv.Itoa(q.UID)))
-	if !known && !slices.ContainsFunc(parsed.Programs, func(p *policy.Program) bool { return p.User == fmt.Sprint(process.UID) }) {
+	if !known && !slices.ContainsFunc(parsed.Programs, func(p *spec.Program) bool { return p.User == fmt.Sprint(process.UID) }) {
 		return process, fmt.Errorf("the user %.64q is neither in /etc/passwd nor in the policy; give a numeric id", q.User)
 	}
 	return process, nil
 }
 
 // realPath returns the first file that a path stands for, or "" for no path.
-func realPath(compiled *policy.Compiled, path *policy.Path) string {
+func realPath(paths []resolve.Path, path *spec.Path) string {
 	if path == nil {
 		return ""
 	}
-	for _, resolved := range compiled.Paths() {
+	for _, resolved := range paths {
 		if resolved.Path == *path {
 			return resolved.Real
 		}
@@ -119,12 +123,12 @@ func realPath(compiled *policy.Compiled, path *policy.Path) string {
 }
 
 // noteNearMisses explains the programs that have the process's executable, but that it is not.
-func (a *Answer) noteNearMisses(compiled *policy.Compiled, identity policy.Identity, process policy.Process, root string) {
+func (a *Answer) noteNearMisses(paths []resolve.Path, identity eval.Identity, process eval.Process, root string) {
 	executable, err := os.Stat(filepath.Join(root, process.Executable))
-	for _, resolved := range compiled.Paths() {
+	for _, resolved := range paths {
 		program := resolved.Program
 		if program == nil || slices.Contains(identity.Holds, program) ||
-			slices.ContainsFunc(identity.Withheld, func(w policy.Withheld) bool { return w.Program == program }) ||
+			slices.ContainsFunc(identity.Withheld, func(w eval.Withheld) bool { return w.Program == program }) ||
 			slices.Contains(program.Code, resolved.Path) || slices.Contains(program.Inherit, resolved.Path) {
 			continue
 		}
@@ -141,7 +145,7 @@ func (a *Answer) noteNearMisses(compiled *policy.Compiled, identity policy.Ident
 	}
 }
 
-func conditions(program *policy.Program) string {
+func conditions(program *spec.Program) string {
 	var needs []string
 	if program.Script != nil {
 		needs = append(needs, "the script "+program.Script.Pattern+", by that absolute path")

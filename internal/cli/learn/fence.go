@@ -12,6 +12,7 @@ import (
 
 	"github.com/lintel/lintel/internal/cli/policytext"
 	"github.com/lintel/lintel/internal/cli/workdir"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -71,7 +72,7 @@ func (f *Fence) isStart(event sensor.Event) bool {
 	if f.unit == "" {
 		return event.Path == f.exe || sameFile(f.exe, event.Path)
 	}
-	return slices.ContainsFunc(strings.Split(event.Process.Cgroup, "/"), func(name string) bool { return plan.Matches(f.unit, "*", name) })
+	return slices.ContainsFunc(strings.Split(event.Process.Cgroup, "/"), func(name string) bool { return filetree.Matches(f.unit, "*", name) })
 }
 
 func (f *Fence) noteRead(file string) bool {

@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -57,7 +57,7 @@ func isDirectory(event sensor.Event, file string) bool {
 }
 
 func isWithin(file, dir string) bool {
-	_, within := plan.Within(file, dir)
+	_, within := filetree.Within(file, dir)
 	return within
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -30,13 +32,13 @@ func fenceFrom(t *testing.T, uses ...string) (text string, reads, writes []strin
 	if err != nil {
 		t.Fatalf("%v\n%s", err, f.Policy())
 	}
-	patterns := func(paths []policy.Path) (all []string) {
+	patterns := func(paths []spec.Path) (all []string) {
 		for _, p := range paths {
 			all = append(all, p.Pattern)
 		}
 		return all
 	}
-	return f.Policy(), patterns(parsed.Programs[0].OnlyReads), patterns(parsed.Programs[0].OnlyWrites)
+	return f.Policy(), patterns(parsed.Programs[0].Confinements[kind.OnlyReads].Paths), patterns(parsed.Programs[0].Confinements[kind.OnlyWrites].Paths)
 }
 
 func TestAFenceHasDirectoriesInPlaceOfFiles(t *testing.T) {

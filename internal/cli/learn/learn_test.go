@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lintel/lintel/internal/eval"
 	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
@@ -52,7 +53,7 @@ func TestLearntScriptsMatchHowTheyWereStarted(t *testing.T) {
 				t.Fatal(err)
 			}
 			mayRead := func(args []string) bool {
-				who := compiled.Identify(policy.Process{Executable: "/opt/python3", Args: args, Cwd: filepath.Dir(script)})
+				who := compiled.Identify(eval.Process{Executable: "/opt/python3", Args: args, Cwd: filepath.Dir(script)})
 				return compiled.DecideFile(who, policy.Read, "/srv/data/a").Allowed
 			}
 			if !mayRead(argv) || mayRead([]string{"python3", "/tmp/other.py"}) {
@@ -84,7 +85,7 @@ func FuzzPolicyIsValid(f *testing.F) {
 			l.Observe(sensor.Event{Kind: sensor.Violation, Rule: "r", Operation: policy.Read, Path: path,
 				Process: sensor.Process{Executable: exe, Arguments: []string{exe, argument}, WorkingDirectory: cwd}})
 			parsed, err := policy.Parse(policy.Source{Data: []byte(l.Policy())})
-			if err != nil || len(parsed.Programs) != len(l.programs) || len(parsed.Rules) > 0 && (parsed.Rules[0].Read.Everyone || parsed.Rules[0].Write.Everyone) {
+			if err != nil || len(parsed.Programs) != len(l.programs) || len(parsed.Rules) > 0 && parsed.Rules[0].Grantees(policy.Read).Everyone {
 				t.Errorf("%v:\n%s", err, l.Policy())
 			}
 		}

@@ -125,8 +125,11 @@ func timeAll(dir string, paths [][]string, cacheEntries int) (timings []timing, 
 
 // protect puts a rule on the filesystem, without which the sensor would have nothing to look up.
 func protect(s *sensor.Sensor, path string) error {
-	rule := &policy.Rule{Name: "bench", Action: policy.Deny, Files: []policy.Path{{Pattern: path}}}
-	compiled, err := s.Compile(&policy.Policy{Rules: []*policy.Rule{rule}}, policy.Host{Files: sensor.HostFiles("/")}, policy.CompileOptions{})
+	parsed, err := policy.Parse(policy.Source{Name: "bench", Data: fmt.Appendf(nil, "version: 1\nrules: {bench: {files: %q}}", path)})
+	if err != nil {
+		return err
+	}
+	compiled, err := s.Compile(parsed, policy.Host{Files: sensor.HostFiles("/")}, policy.CompileOptions{})
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ var (
 	UID       = defineAttribute("log.record.uid", "Unique to the record, and the same when it is delivered twice.")
 	EventName = defineAttribute("otel.event.name", "The event's name again, for a backend that drops OTLP's own field. On stdout it is `event`.")
 	Severity  = defineAttribute("lintel.rule.severity", "The rule's severity: `low`, `medium`, `high` or `critical`.")
+	Layer     = defineAttribute("lintel.layer", "The layer of that rule: its `layer`, or else the name of its file.")
 	RuleLabel = defineAttribute("lintel.rule.label.KEY", "One for each of the rule's labels.")
 	Reason    = defineAttribute("lintel.reason", "Why it happened.")
 
@@ -71,7 +72,7 @@ var (
 	Pod            = defineAttribute("k8s.pod.name", "The pod's name.")
 	PodUID         = defineAttribute("k8s.pod.uid", "The pod's uid.")
 
-	Digest        = defineAttribute("lintel.policy.digest", "The policy in force afterwards.")
+	Digest        = defineAttribute("lintel.policy.digest", "The policy that judged, or after a change the one in force.")
 	Mode          = defineAttribute("lintel.mode", "`enforce`, `audit`, or `relaxed` while `lintel relax` holds for any rule.")
 	RulesAdded    = defineAttribute("lintel.rules.added", "The rules that a reload added. Each of these four lists holds 64 names at most.")
 	RulesChanged  = defineAttribute("lintel.rules.changed", "Those that it changed.")

@@ -25,9 +25,9 @@ type Event struct {
 
 // Events lists all the events.
 var Events = []Event{
-	{EventViolation, "WARN for `audit`, else ERROR", "An operation that the policy does not allow.", true, []Attribute{Rule, Severity, RuleLabel, Operation, Action, Count, Reason}},
-	{EventAccess, "INFO", "An allowed operation that `log` asks for.", true, []Attribute{Rule, Severity, RuleLabel, Operation, Count, Program}},
-	{EventWithheld, "WARN", "A process matched a program but got none of its grants.", true, []Attribute{Program, Reason, Count}},
+	{EventViolation, "WARN for `audit`, else ERROR", "An operation that the policy does not allow.", true, []Attribute{Rule, Layer, Digest, Severity, RuleLabel, Operation, Action, Count, Reason}},
+	{EventAccess, "INFO", "An allowed operation that `log` asks for.", true, []Attribute{Rule, Layer, Digest, Severity, RuleLabel, Operation, Count, Program}},
+	{EventWithheld, "WARN", "A process matched a program but got none of its grants.", true, []Attribute{Program, Digest, Reason, Count}},
 	{EventReload, "INFO; WARN when protection is removed; ERROR on failure", "A reload, with the process that asked.", false,
 		[]Attribute{Cause, Digest, RulesAdded, RulesChanged, RulesRemoved, RulesWeakened, ErrorType, ErrorMessage}},
 	{EventRelax, "WARN; INFO when it ends; ERROR when refused", "`lintel relax`, with the process that asked, or its end. With no rule, it is about all.", false,

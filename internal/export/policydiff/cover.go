@@ -5,64 +5,113 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/spec"
 )
 
-// cover finds the rule of the old policy that a path or an address came under.
-// The most specific rule alone decides, so a new one can open a hole in it.
+// cover finds the rules of one layer that a path or an address comes under.
+// Within a layer the most specific rule decides, so a new one can open a hole in another.
 type cover struct {
-	paths    map[string]string
-	patterns []string
-	networks []*policy.Rule
+	literal, wild map[string]*spec.Rule
+	networks      []*spec.Rule
 }
 
-func newCover(p *policy.Policy) cover {
-	c := cover{paths: map[string]string{}}
-	for _, r := range p.Rules {
-		for _, target := range slices.Concat(r.Files, r.Devices) {
-			if c.paths[target.Pattern] = r.Name; strings.Contains(target.Pattern, "*") {
-				c.patterns = append(c.patterns, target.Pattern)
+// coversOf sorts the rules of the old policy by the layers in which they are now.
+func coversOf(before *spec.Policy, current map[string]*part) map[*spec.Layer]*cover {
+	covers := map[*spec.Layer]*cover{}
+	for _, rule := range before.Rules {
+		now := current[rule.Name]
+		if now == nil || now.rule == nil {
+			continue
+		}
+		c := covers[now.rule.Layer]
+		if c == nil {
+			c = &cover{literal: map[string]*spec.Rule{}, wild: map[string]*spec.Rule{}}
+			covers[now.rule.Layer] = c
+		}
+		for _, target := range rule.Paths {
+			paths := c.literal
+			if target.IsWild() {
+				paths = c.wild
+			}
+			if paths[target.Pattern] == nil || rule.Action != spec.Audit {
+				paths[target.Pattern] = rule
 			}
 		}
-		if len(r.Addresses) > 0 {
-			c.networks = append(c.networks, r)
+		if len(rule.Addresses) > 0 {
+			c.networks = append(c.networks, rule)
 		}
 	}
-	return c
+	return covers
 }
 
-func (c cover) isOpenedBy(now *part, old map[string]*part) bool {
-	opens := func(outer string) bool { return outer != "" && now.allowsMoreThan(old[outer].inDetail()) }
-	return slices.ContainsFunc(slices.Concat(now.rule.Files, now.rule.Devices), func(p policy.Path) bool { return opens(c.overPath(p.Pattern)) }) ||
-		slices.ContainsFunc(now.rule.Addresses, func(a policy.Address) bool { return opens(c.overAddress(a)) })
+// around lists the rules in whose place a rule may decide.
+func (c *cover) around(rule *spec.Rule) (outer []*spec.Rule) {
+	if c == nil {
+		return nil
+	}
+	for _, target := range rule.Paths {
+		outer = append(outer, c.overPath(target, rule.Name)...)
+	}
+	for _, address := range rule.Addresses {
+		outer = append(outer, c.overAddress(address, rule.Name)...)
+	}
+	// An audit rule takes the place of no rule that refuses.
+	return slices.DeleteFunc(outer, func(other *spec.Rule) bool { return rule.Action == spec.Audit && other.Action != spec.Audit })
 }
 
-func (c cover) overPath(target string) string {
-	for {
-		if rule, found := c.paths[target]; found {
-			return rule
+func (c *cover) overPath(target spec.Path, own string) (outer []*spec.Rule) {
+	nearest := target.Pattern
+	for ; nearest != "/"; nearest = path.Dir(nearest) {
+		if rule := c.literal[nearest]; rule != nil && rule.Name != own && rule.Action != spec.Audit {
+			break
 		}
-		for _, pattern := range c.patterns {
-			if matches, _ := path.Match(pattern, target); matches {
-				return c.paths[pattern]
+	}
+	for above := target.Pattern; ; above = path.Dir(above) {
+		if rule := c.literal[above]; rule != nil {
+			outer = append(outer, rule)
+		}
+		if above == nearest {
+			break
+		}
+	}
+	candidates := []map[string]*spec.Rule{c.wild}
+	if target.IsWild() {
+		candidates = append(candidates, c.literal)
+	}
+	for _, paths := range candidates {
+		for pattern, rule := range paths {
+			if mayHold(pattern, target.Pattern) && strings.Count(pattern, "/") >= strings.Count(nearest, "/") {
+				outer = append(outer, rule)
 			}
 		}
-		if target == path.Dir(target) {
-			return ""
-		}
-		target = path.Dir(target)
 	}
+	return outer
 }
 
-func (c cover) overAddress(a policy.Address) (rule string) {
-	longest := -2
-	for _, r := range c.networks {
-		for _, outer := range r.Addresses {
-			holds := outer.Name == a.Name && (a.Name != "" || outer.Network.Bits() <= a.Network.Bits() && outer.Network.Contains(a.Network.Addr()))
-			if holds && outer.FirstPort <= a.LastPort && a.FirstPort <= outer.LastPort && outer.Network.Bits() > longest {
-				rule, longest = r.Name, outer.Network.Bits()
-			}
+// mayHold reports whether some match of one pattern may lie at or beneath a match of another.
+func mayHold(outer, inner string) bool {
+	for outer != "" && inner != "" {
+		var a, b string
+		a, outer, _ = strings.Cut(outer, "/")
+		b, inner, _ = strings.Cut(inner, "/")
+		areBothWild := strings.Contains(a, "*") && strings.Contains(b, "*")
+		if a != b && !areBothWild && !filetree.Matches(a, "*", b) && !filetree.Matches(b, "*", a) {
+			return false
 		}
 	}
-	return rule
+	return outer == ""
+}
+
+func (c *cover) overAddress(a spec.Address, own string) (outer []*spec.Rule) {
+	for _, rule := range c.networks {
+		holds := func(wide spec.Address) bool {
+			return wide.Name == a.Name && wide.FirstPort <= a.LastPort && a.FirstPort <= wide.LastPort &&
+				(a.Name != "" || wide.Network.Bits() <= a.Network.Bits() && wide.Network.Contains(a.Network.Addr()))
+		}
+		if rule.Name != own && slices.ContainsFunc(rule.Addresses, holds) {
+			outer = append(outer, rule)
+		}
+	}
+	return outer
 }

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/spec"
 )
 
 const updaters = "updaters"
@@ -22,18 +23,20 @@ type part struct {
 	// grants are what it allows, by right: gaining one weakens it. A right that is not limited is absent.
 	grants map[string][]uint64
 	audits bool
-	rule   *policy.Rule
+	rule   *spec.Rule
+	// layers holds a switch as each layer sets it.
+	layers []*part
 }
 
-func partsOf(p *policy.Policy) map[string]*part {
+func partsOf(p *spec.Policy) map[string]*part {
 	parts := map[string]*part{}
 	for _, r := range p.Rules {
 		parts[r.Name] = &part{whole: fingerprint(r), rule: r}
 	}
 	for _, h := range p.Harden {
-		parts["harden."+string(h.Switch)] = &part{
-			whole: fingerprint(h), guards: []uint64{0}, audits: h.Action == policy.Audit, grants: map[string][]uint64{"except": identities(h.Except)},
-		}
+		all := cmp.Or(parts[h.Name], &part{guards: []uint64{0}, grants: map[string][]uint64{}})
+		all.whole += fingerprint(h)
+		all.layers, parts[h.Name] = append(all.layers, (&part{rule: h}).inDetail()), all
 	}
 	for _, program := range p.Programs {
 		if !strings.HasPrefix(program.Name, "/") { // A bare path is part of the rules that name it.
@@ -52,14 +55,16 @@ func (p *part) inDetail() *part {
 		return p
 	}
 	r := p.rule
-	p.audits, p.grants = r.Action == policy.Audit, map[string][]uint64{}
-	p.guards = slices.Concat(each(r.Files), each(r.Devices), each(r.Addresses), each(r.Log), identities(r.Refuse))
-	for right, to := range map[string]policy.Grantees{
-		"read": r.Read, "write": r.Write, "run": *cmp.Or(r.Run, &r.Read), "connect": r.Connect, "use": r.Use, "quiet": r.Quiet,
-	} {
+	p.audits, p.grants = r.Action == spec.Audit, map[string][]uint64{}
+	p.guards = slices.Concat([]uint64{fingerprint(r.Kind)}, targets(r.Targets), each(r.Log), identities(r.Refuse))
+	limit := func(right string, to spec.Grantees) {
 		if !to.Everyone {
 			p.grants[right] = identities(to.Programs)
 		}
+	}
+	limit("quiet", r.Quiet)
+	for _, operation := range r.Kind.Operations() {
+		limit(string(operation), r.Grantees(operation))
 	}
 	// A rule with no selector holds everywhere, so only another selector can free anything.
 	p.grants["outside"] = nil
@@ -69,36 +74,32 @@ func (p *part) inDetail() *part {
 	return p
 }
 
-func programPart(program *policy.Program) *part {
-	p := &part{whole: fingerprint(program), audits: program.Action == policy.Audit, grants: map[string][]uint64{}}
-	if program.OnlyRuns != nil {
-		p.grants["run"] = each(program.OnlyRuns)
+func programPart(program *spec.Program) *part {
+	p := &part{whole: fingerprint(program), audits: program.Action == spec.Audit, grants: map[string][]uint64{}}
+	for confinement, allowed := range program.Confinements {
+		p.grants[confinement.Key] = targets(allowed)
 	}
-	if program.OnlyConnects != nil {
-		p.grants["connect"] = each(program.OnlyConnects)
-	}
-	if program.OnlyReads != nil {
-		p.grants["read"] = slices.Concat(each(program.OnlyReads), each(program.OnlyWrites))
-	}
-	if program.OnlyWrites != nil {
-		p.grants["write"] = each(program.OnlyWrites)
+	if reads, isFenced := p.grants[kind.OnlyReads.Key]; isFenced {
+		p.grants[kind.OnlyReads.Key] = slices.Concat(reads, p.grants[kind.OnlyWrites.Key])
 	}
 	if len(p.grants) > 0 {
-		p.guards = identities([]*policy.Program{program})
+		p.guards = identities([]*spec.Program{program})
 	}
 	return p
 }
 
 // identities leaves out all that does not say which processes a program is.
-func identities(programs []*policy.Program) (prints []uint64) {
+func identities(programs []*spec.Program) (prints []uint64) {
 	for _, program := range programs {
 		who := *program
 		who.Name, who.Action, who.LogOpens, who.LogExecs = "", "", false, false
-		who.OnlyRuns, who.OnlyConnects, who.OnlyReads, who.OnlyWrites = nil, nil, nil, nil
+		who.Layer, who.Confinements = nil, nil
 		prints = append(prints, fingerprint(who))
 	}
 	return prints
 }
+
+func targets(t spec.Targets) []uint64 { return slices.Concat(each(t.Paths), each(t.Addresses)) }
 
 func each[T any](items []T) (prints []uint64) {
 	for _, item := range items {
@@ -114,11 +115,13 @@ func fingerprint(value any) uint64 { return hash(reflect.ValueOf(value)) }
 
 func hash(v reflect.Value) (sum uint64) {
 	pair := func(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
-	switch kind := v.Kind(); {
-	case v.Type() == reflect.TypeFor[policy.Position](), (kind == reflect.Pointer || kind == reflect.Slice) && v.IsNil():
-	case kind == reflect.Pointer:
+	switch shape := v.Kind(); {
+	case v.Type() == reflect.TypeFor[spec.Position](), (shape == reflect.Pointer || shape == reflect.Slice) && v.IsNil():
+	case v.Type() == reflect.TypeFor[*kind.Kind]():
+		sum = hash(v.Elem().FieldByName("Key"))
+	case shape == reflect.Pointer:
 		sum = pair(1, hash(v.Elem()))
-	case kind == reflect.Slice:
+	case shape == reflect.Slice:
 		// Only lists of words, such as arguments, have an order that matters.
 		ordered := v.Type().Elem().Kind() != reflect.Struct && v.Type().Elem().Kind() != reflect.Pointer
 		for i := range v.Len() {
@@ -129,15 +132,15 @@ func hash(v reflect.Value) (sum uint64) {
 			}
 		}
 		sum++
-	case kind == reflect.Map:
+	case shape == reflect.Map:
 		for key, item := range v.Seq2() {
 			sum += pair(hash(key), hash(item))
 		}
-	case kind == reflect.Struct && v.Type() != reflect.TypeFor[netip.Prefix]():
+	case shape == reflect.Struct && v.Type() != reflect.TypeFor[netip.Prefix]():
 		for i := range v.NumField() {
 			sum = pair(sum, hash(v.Field(i)))
 		}
-	case kind == reflect.String:
+	case shape == reflect.String:
 		sum = maphash.String(seed, v.String())
 	case !v.IsZero():
 		sum = maphash.String(seed, fmt.Sprint(v))

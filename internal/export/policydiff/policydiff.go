@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -21,7 +22,7 @@ type Diff struct {
 // Of compares two policies, whatever their order and layout.
 func Of(before, after *policy.Policy) (d Diff) {
 	old, current := partsOf(before), partsOf(after)
-	outer := newCover(before)
+	covers, hasMoved := coversOf(before, current), hasRuleMoved(old, current)
 	for _, name := range slices.Sorted(maps.Keys(current)) {
 		now := current[name]
 		was, existed := old[name]
@@ -30,11 +31,17 @@ func Of(before, after *policy.Policy) (d Diff) {
 			d.Added = append(d.Added, name)
 		case was.whole != now.whole:
 			d.Changed = append(d.Changed, name)
-		default:
+		case !hasMoved:
 			continue
 		}
+		// A hole that was there before, and has not changed, is no news.
+		opens := func(outer *spec.Rule) bool {
+			isKnown := existed && was.rule != nil && was.rule.Layer == outer.Layer && was.whole == now.whole
+			return !isKnown && now.allowsMoreThan(old[outer.Name].inDetail())
+		}
 		now.inDetail()
-		if existed && now.isWeakerThan(was.inDetail()) || !existed && name == updaters || now.rule != nil && outer.isOpenedBy(now, old) {
+		if existed && now.isWeakerThan(was.inDetail()) || !existed && name == updaters ||
+			now.rule != nil && slices.ContainsFunc(covers[now.rule.Layer].around(now.rule), opens) {
 			d.Weakened = append(d.Weakened, name)
 		}
 	}
@@ -50,7 +57,22 @@ func Of(before, after *policy.Policy) (d Diff) {
 	return d
 }
 
+// hasRuleMoved reports whether a rule is in another layer, where rules that have not changed may open holes in it.
+func hasRuleMoved(old, current map[string]*part) bool {
+	for name, was := range old {
+		if now := current[name]; was.rule != nil && now != nil && now.rule != nil && was.rule.Layer.Name != now.rule.Layer.Name {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *part) isWeakerThan(was *part) bool {
+	for _, before := range was.layers {
+		if !slices.ContainsFunc(p.layers, func(now *part) bool { return !now.isWeakerThan(before) }) {
+			return true
+		}
+	}
 	return p.allowsMoreThan(was) || slices.ContainsFunc(was.guards, func(guard uint64) bool { return !slices.Contains(p.guards, guard) })
 }
 

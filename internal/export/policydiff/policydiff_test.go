@@ -35,6 +35,14 @@ func TestWhatChangedAndWhetherItRemovesProtection(t *testing.T) {
 		{"  net:", "  inner: {files: /srv/k/in}\n  net:", "[inner] [] [] []"},
 		{"  net:", "  hole: {files: /home/al/.ssh/id, read: [/bin/cat]}\n  net:", "[hole] [] [] [hole]"},
 		{"  net:", "  hole: {addresses: 10.1.0.0/16, connect: [everyone]}\n  net:", "[hole] [] [] [hole]"},
+		{"  net:", "  hole: {files: /srv/*/in, read: [everyone]}\n  net:", "[hole] [] [] [hole]"},
+		{"  net:", "  hole: {files: /h*/al/.s*/id, read: [everyone]}\n  net:", "[hole] [] [] [hole]"},
+		{"  net:", "  beside: {files: /home/*/.gnupg, read: [everyone]}\n  net:", "[beside] [] [] []"},
+		{"  net:", "  watch: {files: /srv/k/in, action: audit}\n  net:", "[watch] [] [] []"},
+		{"deny}\n", "deny}\n---\nversion: 1\nlayer: b\nrules: {other: {files: /srv/k/in, read: [everyone]}}", "[other] [] [] []"},
+		{"deny}\n", "deny}\n---\nversion: 1\nlayer: b\nharden: {ptrace: audit}", "[] [harden.ptrace] [] []"},
+		{"ptrace: deny", "ptrace: audit", "[] [harden.ptrace] [] [harden.ptrace]"},
+		{"ptrace: deny", "ptrace: {action: deny, except: [/bin/gdb]}", "[] [harden.ptrace] [] [harden.ptrace]"},
 		{"/bin/head", "/bin/head, /bin/cat", "[] [keys] [] [keys]"},
 		{"web, /bin/head", "everyone", "[] [keys] [] [keys]"},
 		{"/srv/k, ", "", "[] [keys] [] [keys]"},
@@ -49,5 +57,20 @@ func TestWhatChangedAndWhetherItRemovesProtection(t *testing.T) {
 		if got := fmt.Sprint(d.Added, d.Changed, d.Removed, d.Weakened); got != c.addedChangedRemovedWeakened {
 			t.Errorf("%q for %q: got %s, want %s", c.new, c.old, got, c.addedChangedRemovedWeakened)
 		}
+	}
+}
+
+func TestMovingARuleIntoTheLayerOfAnExceptionRemovesProtection(t *testing.T) {
+	parse := func(layer string) *policy.Policy {
+		p, err := policy.Parse(
+			policy.Source{Name: "a.yaml", Data: []byte("version: 1\nlayer: " + layer + "\nrules: {keys: {files: /srv/k}}")},
+			policy.Source{Name: "b.yaml", Data: []byte("version: 1\nlayer: b\nrules: {open: {files: /srv/k/in, read: [everyone]}}")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	if got := fmt.Sprint(Of(parse("a"), parse("b")).Weakened, Of(parse("b"), parse("a")).Weakened); got != "[open] []" {
+		t.Errorf("weakened by joining the layers, and by parting them: %s", got)
 	}
 }

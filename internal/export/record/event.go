@@ -30,6 +30,8 @@ type textField struct {
 func textFields(e *sensor.Event) []textField {
 	return []textField{
 		{catalog.Rule, &e.Rule},
+		{catalog.Layer, &e.Layer},
+		{catalog.Digest, &e.PolicyDigest},
 		{catalog.Severity, (*string)(&e.Severity)},
 		{catalog.Operation, (*string)(&e.Operation)},
 		{catalog.Action, (*string)(&e.Action)},

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Sharing out the table of processes. A user or a container may hold as many entries as are left free,
+// so none can take more than half, and there is always room for the next.
+#pragma once
+
+#include "base/stats.h"
+
+// The host's root has no limit.
+#define ROOT_ACCOUNT 0
+
+// The user who made the task's outermost user namespace, or else its container, or else its own user.
+__noinline u32 account_of(u64 task)
+{
+	u64 users = user_namespace_of(task), pid = PEEK(task_struct, task, thread_pid), owner = 0;
+
+	for (int i = 0; i < MAX_USER_NAMESPACE_LEVEL && PEEK(user_namespace, users, level); i++) {
+		owner = PEEK(user_namespace, users, owner.val);
+		users = PEEK(user_namespace, users, parent);
+	}
+	if (!owner && PEEK(pid, pid, level))
+		owner = PEEK(upid,
+			     pid + bpf_core_field_offset(struct pid, numbers) +
+				     bpf_core_type_size(struct upid),
+			     ns);
+	if (!owner)
+		owner = PEEK(cred, PEEK(task_struct, task, real_cred), uid.val);
+	return owner ? (u32)mix(0, owner, ledger.id | 1) % (ACCOUNTS - 1) + 1 : ROOT_ACCOUNT;
+}
+
+static __always_inline void charge(u32 flags, u32 entries)
+{
+	__sync_fetch_and_add(&state.accounts[below(flags >> PROCESS_ACCOUNT_SHIFT, ACCOUNTS)], entries);
+	__sync_fetch_and_add(&state.processes, entries);
+}
+
+// Enters a process under a key that has no entry, on a task's account. It changes the process's flags.
+static __always_inline bool add_process(u64 key, struct process *process, u64 task)
+{
+	u64 account = below(account_of(task), ACCOUNTS);
+
+	if (account != ROOT_ACCOUNT &&
+	    READ_ONCE(state.accounts[account]) + READ_ONCE(state.processes) >= MAX_PROCESSES)
+		return false;
+	process->flags = (process->flags & PROCESS_FLAG_MASK) | account << PROCESS_ACCOUNT_SHIFT;
+	if (bpf_map_update_elem(&processes, &key, process, BPF_NOEXIST))
+		return false;
+	charge(process->flags, 1);
+	return true;
+}
+
+static __always_inline void remove_process(u64 key)
+{
+	struct process *process = bpf_map_lookup_elem(&processes, &key);
+	u32 flags;
+
+	if (!process)
+		return;
+	flags = process->flags;
+	if (!bpf_map_delete_elem(&processes, &key))
+		charge(flags, -1);
+}

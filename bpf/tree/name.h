@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// One step down the policy's tree: by a name that the policy has, or else by its patterns with a "*".
+#pragma once
+
+#include "tree/place.h"
+
+struct name_reader {
+	u64 generation;
+	u64 next;
+	u64 end;
+	u32 state;
+	u32 place;
+};
+
+static long read_name_byte(u32 round, struct name_reader *reader)
+{
+	u64 state = word_at(reader->generation, reader->state);
+	u8 next = 0;
+
+	if (state & WILD_SETTLED || reader->next == reader->end) {
+		reader->place = state & PLACE_MASK;
+		return ROUND_LAST;
+	}
+	bpf_probe_read_kernel(&next, 1, (void *)reader->next++);
+	reader->state =
+		inlined_piece_value(LINK_WILDCARDS, (u64)next << 32 | reader->state, reader->generation)
+			?: state >> WILD_OTHERWISE_SHIFT;
+	return reader->state ? ROUND_NEXT : ROUND_LAST;
+}
+
+// Runs a name through an automaton.
+static __always_inline u32 wild_child(u32 start, u64 dentry, u64 generation)
+{
+	struct name_reader reader = {generation, LOAD(dentry, dentry, d_name.name), .state = start};
+
+	reader.end = reader.next + LOAD(dentry, dentry, d_name.len);
+	bpf_loop(MAX_ROUNDS, read_name_byte, &reader, 0);
+	return reader.place;
+}
+
+// The next piece of a name, without what follows its NUL. The kernel keeps a name in whole words.
+static __always_inline u64 piece_at(u64 name)
+{
+	u64 text = word_of(name), zeros = (text - 0x0101010101010101) & ~text & 0x8080808080808080;
+
+	// The lowest bit of zeros is in the first byte that is 0.
+	return text & (zeros ^ (zeros - 1));
+}
+
+static __always_inline bool is_last(u64 piece)
+{
+	return !(piece >> 56);
+}
+
+static __always_inline u64 child_or_beneath(u64 parent_place, u32 child)
+{
+	return child ? (parent_place & ~(u64)PLACE_MASK) | child : beneath(parent_place);
+}
+
+// The place of a node's child that the policy names, or 0.
+static __always_inline u32 named_child(u32 node, u64 dentry, u64 generation)
+{
+	u64 name = LOAD(dentry, dentry, d_name.name);
+	u32 link = node;
+
+	// Enough pieces for the longest name that a policy can hold.
+#pragma nounroll
+	for (u64 done = 0; done <= 255; done += PIECE_BYTES) {
+		u64 piece = piece_at(name + done);
+
+		link = piece_value(link, piece, generation);
+		if (!link || is_last(piece))
+			return link;
+	}
+	return 0;
+}
+
+// The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.
+__noinline u64 child_place(u64 parent_place, u64 dentry, u64 generation)
+{
+	u32 node = node_of(parent_place), child = named_child(node, dentry, generation), patterns;
+
+	if (child || !(parent_place & PLACE_WILD))
+		return child_or_beneath(parent_place, child);
+	// A node's patterns hang from it by the empty name.
+	patterns = piece_value(node, 0, generation);
+	if (patterns & WILD_SHARED) {
+		node = patterns & ~WILD_SHARED;
+		child = named_child(node, dentry, generation);
+		patterns = child ? 0 : piece_value(node, 0, generation);
+	}
+	return child_or_beneath(parent_place, patterns ? wild_child(patterns, dentry, generation) : child);
+}
+
+// child_place at half the cost, for the most part: the first piece tells unless it starts a longer name of
+// the policy's.
+static __always_inline u64 step_down(struct bpf_map *table, u64 parent_place, u64 dentry, u64 name,
+				     u64 generation)
+{
+	u64 piece = piece_at(name);
+	u32 child = find_piece(table, node_of(parent_place), piece, generation);
+
+	if (unlikely(child ? !is_last(piece) : parent_place & PLACE_WILD))
+		return child_place(parent_place, dentry, generation);
+	return child_or_beneath(parent_place, child);
+}

@@ -1,0 +1,83 @@
+package compile
+
+import (
+	"fmt"
+
+	"github.com/lintel/lintel/internal/eval"
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/resolve"
+	"github.com/lintel/lintel/internal/spec"
+)
+
+const forceFix = "narrow it, try it with the audit setting, or set force if this is meant"
+
+// What any program needs in order to start. A path that ends in "/." stands for any file in that directory.
+var essentials = []struct {
+	operation kind.Operation
+	patterns  []string
+}{
+	{kind.Run, []string{
+		"/bin/sh", "/sbin/init", "/bin/.", "/sbin/.", "/usr/bin/.", "/usr/sbin/.", "/lib/.", "/lib64/.", "/usr/lib/.",
+		"/lib*/ld-*", "/lib*/libc.so*", "/lib/*-linux-*/.", "/lib/*-linux-*/libc.so*",
+	}},
+	{kind.Read, []string{"/etc/.", "/etc/ld.so.cache", "/etc/passwd", "/lib*/libc.so*", "/lib/*-linux-*/libc.so*", "/dev/null"}},
+	{kind.Write, []string{"/dev/null", "/run/."}},
+	{kind.Use, []string{"/dev/null"}},
+}
+
+// lockOuts finds the rules under which the host, or the sensor, could not go on.
+func (c *Compiled) lockOuts(host spec.Host, options resolve.Options) (problems spec.Problems) {
+	blamed := map[string]bool{}
+	check := func(who eval.Identity, operation kind.Operation, real, victim string) {
+		verdict := c.DecideFile(who, operation, real)
+		if verdict.Refused() && !blamed[verdict.Rule] {
+			blamed[verdict.Rule] = true
+			message := fmt.Sprintf("rule %q would stop %s, by refusing to %s %q", verdict.Rule, victim, operation, real)
+			problems = append(problems, spec.Problem{Position: verdict.Position, Message: message, Fix: forceFix})
+		}
+	}
+
+	root := c.Identify(eval.Process{})
+	files := filetree.NewWalker(host.Files, c.Mounts)
+	for _, essential := range essentials {
+		for _, pattern := range essential.patterns {
+			for _, m := range files.Resolve(pattern) {
+				if m.Exists {
+					check(root, essential.operation, m.Real, "ordinary programs from starting")
+				}
+			}
+		}
+	}
+
+	const victim = "Lintel itself from working"
+	sensor := c.Identify(eval.Process{Executable: options.Self})
+	for _, real := range options.Needs {
+		check(sensor, kind.Read, real, victim)
+	}
+	for _, real := range options.NeedsWrite {
+		check(sensor, kind.Write, real, victim)
+	}
+	if options.Self != "" {
+		check(root, kind.Run, options.Self, victim)
+		return problems
+	}
+	return append(problems, c.shutOutsOfNextRun()...)
+}
+
+// shutOutsOfNextRun is for a sensor whose executable is not on the host, so that no rule can except it.
+func (c *Compiled) shutOutsOfNextRun() (problems spec.Problems) {
+	for _, rule := range c.Plan.Rules {
+		name := rule.Name
+		if rule.Kind == kind.Lock {
+			name = "lock_key"
+		}
+		if (rule.Kind == kind.Lock || rule.Kind == kind.BPFCall) && rule.Refuses() {
+			problems = append(problems, spec.Problem{
+				Position: rule.Position, Fix: "set force if a reboot is an acceptable way back",
+				Message: name + " would stop Lintel from starting again after a crash, because its executable is not on the host",
+			})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,87 @@
+// Package eval is the reference evaluator: it answers from a plan, as plainly as it can, what the kernel side must.
+//
+// It is in layer 2, and may import plan, spec, kind and layer 1.
+package eval
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
+)
+
+// Evaluator answers for one plan. It is safe for concurrent use.
+type Evaluator struct {
+	plan       *plan.Plan
+	host       spec.Host
+	hostMounts *filetree.MountTable
+	// wildClaims and wildMarks hold those whose locations have wildcards.
+	wildClaims []plan.FileClaim
+	wildMarks  []filetree.Location
+}
+
+// New takes the host and the mounts that the plan was made from.
+func New(p *plan.Plan, host spec.Host, hostMounts *filetree.MountTable) *Evaluator {
+	e := &Evaluator{plan: p, host: host, hostMounts: hostMounts}
+	for _, claim := range p.Files {
+		if filetree.IsPattern(claim.Location.Path) {
+			e.wildClaims = append(e.wildClaims, claim)
+		}
+	}
+	for at := range p.Marks {
+		if filetree.IsPattern(at.Path) {
+			e.wildMarks = append(e.wildMarks, at)
+		}
+	}
+	return e
+}
+
+// container gives the zero value for an id that is no container's.
+func (e *Evaluator) container(id string) filetree.Container {
+	for _, container := range e.host.Containers {
+		if container.ID == id {
+			return container
+		}
+	}
+	return filetree.Container{}
+}
+
+// DecideConnect judges a connection or a datagram. The longest prefix is the most specific, and then the narrowest range of ports.
+func (e *Evaluator) DecideConnect(who Identity, peer netip.AddrPort) Verdict {
+	address := peer.Addr().Unmap().WithZone("")
+	switch address {
+	case netip.IPv4Unspecified():
+		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case netip.IPv6Unspecified():
+		address = netip.IPv6Loopback()
+	}
+	holding := slices.DeleteFunc(slices.Clone(e.plan.Networks), func(network plan.Network) bool {
+		return !network.Prefix.Contains(address) || peer.Port() < network.FirstPort || peer.Port() > network.LastPort
+	})
+	slices.SortStableFunc(holding, func(a, b plan.Network) int {
+		return cmp.Or(cmp.Compare(b.Prefix.Bits(), a.Prefix.Bits()), cmp.Compare(a.LastPort-a.FirstPort, b.LastPort-b.FirstPort))
+	})
+	var claims []plan.Claim
+	var allowed []int
+	for _, network := range holding {
+		if network.Rule == nil {
+			allowed = append(allowed, network.Program)
+		} else {
+			claims = append(claims, network.Claim)
+		}
+	}
+	return graver(e.judgeClaims(who, claims, kind.Connect, false), e.judgeConfinements(who, kind.OnlyConnects, allowed))
+}
+
+// DecideSwitch judges doing what a hardening switch is about.
+func (e *Evaluator) DecideSwitch(who Identity, of *kind.Kind) Verdict {
+	verdict := uncovered
+	for _, rule := range e.plan.RulesOf(of) {
+		verdict = graver(verdict, e.judge(who, rule, of.Rights[0].Operation, false))
+	}
+	return verdict
+}

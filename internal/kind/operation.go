@@ -1,0 +1,40 @@
+package kind
+
+import (
+	"slices"
+
+	"github.com/lintel/lintel/internal/bpf"
+)
+
+// Operation is what a process tried to do.
+type Operation string
+
+// The operations.
+const (
+	Read    Operation = "read"
+	Write   Operation = "write"
+	Run     Operation = "run"
+	Connect Operation = "connect"
+	Use     Operation = "use"
+	Trace   Operation = "ptrace"
+	Map     Operation = "map"
+	BPF     Operation = "bpf"
+	Signal  Operation = "signal"
+)
+
+// Operations is indexed by the kernel side's numbers.
+var Operations = []Operation{
+	bpf.COperationOP_READ: Read, bpf.COperationOP_WRITE: Write, bpf.COperationOP_RUN: Run,
+	bpf.COperationOP_CONNECT: Connect, bpf.COperationOP_USE: Use, bpf.COperationOP_TRACE: Trace,
+	bpf.COperationOP_MAP: Map, bpf.COperationOP_BPF: BPF, bpf.COperationOP_SIGNAL: Signal,
+}
+
+var targets = map[Operation]Target{
+	Read: File, Write: File, Run: File, Map: File, Connect: Address, Use: Device, Trace: Process, Signal: Process,
+}
+
+// Number returns the kernel side's number for the operation.
+func (o Operation) Number() int { return slices.Index(Operations, o) }
+
+// Target says what the operation is done to, and so what a record of it shows.
+func (o Operation) Target() Target { return targets[o] }

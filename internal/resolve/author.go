@@ -1,0 +1,179 @@
+package resolve
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
+)
+
+// tenantRoom is how many files and directories a tenant's paths may run through, in all its containers together.
+const tenantRoom = 16_000
+
+// author resolves the policy of the host's owner, or of one tenant. Each has its own names and programs.
+type author struct {
+	*resolution
+	policy *spec.Policy
+	// tenant is nil for the host's owner.
+	tenant *spec.Tenant
+	// containers holds those that its selectors can pick.
+	containers     []*filetree.Container
+	pathCount      int
+	roomPerPattern int
+	// scopes is keyed by container id, and by "" for the host's files.
+	scopes map[string]*scope
+	layers map[*spec.Layer]*plan.Layer
+	// builtIn is the layer of the rules that protect its programs.
+	builtIn *plan.Layer
+
+	// definitions holds what each of its programs was made from, by the program's index.
+	definitions map[int]*spec.Program
+	indexes     map[*spec.Program]int
+	updaters    []int
+	sensor      []int
+	// trust holds, for each program with a grant, the action that protects it.
+	trust       map[int]spec.Action
+	protections map[protection]*plan.Rule
+}
+
+func (c *resolution) newAuthor(policy *spec.Policy, tenant *spec.Tenant) *author {
+	a := &author{
+		resolution: c, policy: policy, tenant: tenant, builtIn: plan.BuiltIn,
+		scopes: map[string]*scope{}, layers: map[*spec.Layer]*plan.Layer{},
+		definitions: map[int]*spec.Program{}, indexes: map[*spec.Program]int{},
+		trust: map[int]spec.Action{}, protections: map[protection]*plan.Rule{},
+	}
+	// The kernel matches the wildcards of rules' files and of fences, so those need no room.
+	patterns := 0
+	for _, rule := range policy.Rules {
+		a.pathCount += len(rule.Paths)
+		if rule.Kind == kind.Devices {
+			patterns += countWild(rule.Paths)
+		}
+	}
+	for _, program := range policy.Programs {
+		patterns += countWild(program.OwnPaths()) + countWild(program.Confinements[kind.OnlyRuns].Paths)
+	}
+	a.roomPerPattern = maxMatches / max(patterns, 1)
+	if tenant != nil {
+		a.roomPerPattern = maxTenantMatches / max(patterns, 1)
+	}
+	a.pickContainers()
+	return a
+}
+
+func countWild(paths []spec.Path) (count int) {
+	for _, path := range paths {
+		if path.IsWild() {
+			count++
+		}
+	}
+	return count
+}
+
+// pickContainers takes a tenant's containers for as long as it has room, the oldest first.
+func (a *author) pickContainers() {
+	for i := range a.host.Containers {
+		if container := &a.host.Containers[i]; a.tenant == nil || a.tenant.Containers.Matches(*container) {
+			a.containers = append(a.containers, container)
+		}
+	}
+	if a.tenant == nil {
+		return
+	}
+	// A path is there twice, on the overlay and in its upper directory, and the way to that is about this long.
+	const wayToUpperDirectory = 16
+	each := wayToUpperDirectory
+	for path := range a.policy.Paths() {
+		each += 2 * filetree.Depth(path.Pattern)
+	}
+	room := min(max(tenantRoom/each, 1), len(a.containers))
+	slices.SortFunc(a.containers, func(x, y *filetree.Container) int { return cmp.Compare(x.Cgroup, y.Cgroup) })
+	for _, container := range a.containers[room:] {
+		a.cannotHold(container, problemf(spec.Position{}, "name fewer paths",
+			"container %.12s is not covered: the quota has room for this policy in %d containers of a node", container.ID, room))
+	}
+	a.containers = a.containers[:room]
+}
+
+func (a *author) resolve() {
+	if a.tenant != nil {
+		a.defineMembers()
+	}
+	a.definePrograms()
+	a.resolveRules()
+	a.resolveSwitches()
+	if a.tenant == nil {
+		a.resolveLock()
+	}
+	a.bindPrograms()
+	a.warnOfShellWildcards()
+}
+
+// qualified returns a name as records show it.
+func (a *author) qualified(name string) string {
+	if a.tenant == nil {
+		return name
+	}
+	return a.tenant.Name + "/" + name
+}
+
+func (a *author) layer(source *spec.Layer) *plan.Layer {
+	if a.tenant != nil {
+		return a.builtIn
+	}
+	if a.layers[source] == nil {
+		a.layers[source] = a.newLayer(source.Name)
+	}
+	return a.layers[source]
+}
+
+func (c *resolution) newLayer(name string) *plan.Layer {
+	c.layerCount++
+	return &plan.Layer{Name: name, Number: c.layerCount}
+}
+
+func (a *author) warn(problem spec.Problem) {
+	name := ""
+	if a.tenant != nil {
+		name = a.tenant.Name
+		// Two tenants can have the same problem in files of the same name.
+		if !slices.Contains(a.Warnings[name], problem) {
+			a.Warnings[name] = append(a.Warnings[name], problem)
+		}
+		return
+	}
+	a.Warnings[name] = a.once(a.Warnings[name], problem)
+}
+
+func (a *author) cannotHold(container *filetree.Container, problem spec.Problem) {
+	a.warn(problem)
+	if a.Unheld == nil {
+		a.Unheld = map[string]spec.Problems{}
+	}
+	if !slices.Contains(a.Unheld[container.ID], problem) {
+		a.Unheld[container.ID] = append(a.Unheld[container.ID], problem)
+	}
+}
+
+// scopesOf returns the file trees in which the paths under a selector lie.
+func (a *author) scopesOf(selector *spec.Selector, at spec.Position) (scopes []*scope) {
+	if selector == nil {
+		return []*scope{a.hostScope}
+	}
+	for _, container := range a.containers {
+		if !selector.Matches(*container) {
+			continue
+		}
+		s, err := a.openScope(container.Files, container)
+		if err != nil {
+			a.cannotHold(container, problemf(at, "", "container %.12s is not covered: %v", container.ID, err))
+			continue
+		}
+		scopes = append(scopes, s)
+	}
+	return scopes
+}

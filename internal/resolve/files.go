@@ -1,0 +1,80 @@
+package resolve
+
+import (
+	"path"
+	"slices"
+
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
+)
+
+// writeProtect makes every write at or beneath a path, and to the symlinks that lead to it, need a rule's consent too.
+func (s *scope) writeProtect(p spec.Path, rule *plan.Rule) {
+	bindings := s.cover(p)
+	for i := range bindings {
+		binding := &bindings[i]
+		if binding.Kind == plan.Staging {
+			s.mark(*binding, &p.Position).Staging = true
+			continue
+		}
+		s.useFilesystem(binding)
+		claim := plan.Claim{Rule: rule, Position: &p.Position, Group: noGroup, OnlyAdds: true, IsMirror: binding.Kind == plan.Mirror}
+		s.plan.Files = append(s.plan.Files, plan.FileClaim{Location: binding.Location, Claim: claim})
+	}
+}
+
+func (a *author) claimFiles(source *spec.Rule, rule *plan.Rule) {
+	for _, s := range a.scopesOf(source.Container, source.Position) {
+		if s.container != nil {
+			rule.Cgroups = append(rule.Cgroups, s.container.Cgroup)
+		}
+		group := s.group(rule.Layer, s.container)
+		for i := range source.Paths {
+			s.claimPath(&source.Paths[i], rule, group)
+			s.markEnginesNeeds(&source.Paths[i])
+		}
+	}
+}
+
+func (s *scope) claimPath(p *spec.Path, rule *plan.Rule, group int32) {
+	key := filetree.Pattern(p.Pattern)
+	bindings := s.coverWith(*p, key, s.findRulePath)
+	wasHeld := heldAmong(s.earlierCover(key))
+	for i := range bindings {
+		switch binding := &bindings[i]; binding.Kind {
+		case plan.Link:
+		case plan.Staging:
+			s.mark(*binding, &p.Position).Staging = true
+		default:
+			isLate := s.before != nil && !wasHeld(binding.Location)
+			s.claims = append(s.claims, claim{rule: rule, path: p, scope: s, binding: binding, group: group, isLate: isLate})
+		}
+	}
+}
+
+// heldAmong returns a test of whether a rule decided at a location. A rule only passes through its symlinks.
+func heldAmong(earlier []plan.Binding) func(filetree.Location) bool {
+	isHeld := func(binding plan.Binding) bool { return binding.Kind != plan.Link && !binding.Outbid }
+	if len(earlier) == 1 {
+		return func(at filetree.Location) bool { return isHeld(earlier[0]) && earlier[0].Location == at }
+	}
+	held := make(map[filetree.Location]bool, len(earlier))
+	for _, binding := range earlier {
+		held[binding.Location] = held[binding.Location] || isHeld(binding)
+	}
+	return func(at filetree.Location) bool { return held[at] }
+}
+
+// findRulePath also warns of files that are renewed by pointing a symlink at a new one, as the kubelet and certbot do.
+func (s *scope) findRulePath(p spec.Path) []match {
+	found := s.findForRule(p)
+	isSwapped := func(link string) bool {
+		return path.Base(link) == "..data" || path.Base(link) == path.Base(p.Pattern) && found[0].Exists && found[0].Info.Mode.IsRegular()
+	}
+	if !p.IsWild() && slices.ContainsFunc(found[0].Links, isSwapped) {
+		s.warnf(p.Position, "name the directory that holds its targets",
+			"%q is a symlink, and a new file that it is pointed at is unprotected for some seconds", p.Pattern)
+	}
+	return found
+}

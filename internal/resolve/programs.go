@@ -1,0 +1,177 @@
+package resolve
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/passwd"
+	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/spec"
+)
+
+const maxPasswdBytes = 64 << 20
+
+// defineMembers adds the program that all of a tenant's processes are, and the layer that binds only those.
+func (a *author) defineMembers() {
+	everyone := &spec.Program{Name: "lintel.members", Container: &spec.Selector{}}
+	a.builtIn = a.newLayer(a.tenant.Name)
+	index := a.defineProgram(nil, everyone, "members")
+	a.builtIn.Members, a.builtIn.Digest = []int{index}, a.policy.Digest
+	a.bindHeirs(a.plan.Programs[index], everyone, spec.Audit)
+	for _, rule := range a.policy.Rules {
+		a.bindHeirs(a.plan.Programs[index], everyone, rule.Action)
+	}
+}
+
+func (a *author) definePrograms() {
+	for _, source := range a.policy.Programs {
+		a.indexes[source] = a.defineProgram(source, source, "program")
+	}
+	for _, rule := range a.policy.Rules {
+		for _, source := range rule.Refuse {
+			a.bindHeirs(a.plan.Programs[a.indexes[source]], source, rule.Action)
+		}
+	}
+	// The right to update passes to all that an updater starts, and its other grants do not.
+	for _, source := range a.policy.Updaters {
+		updater := *source
+		updater.Inherit, updater.InheritAll, updater.Confinements = nil, true, nil
+		updater.LogOpens, updater.LogExecs = false, false
+		a.updaters = append(a.updaters, a.defineProgram(source, &updater, "updater"))
+	}
+}
+
+// sensorProgram returns the sensor's own program, if it has an executable on the host, and trusts it.
+func (a *author) sensorProgram(action spec.Action) []int {
+	if a.sensor == nil && a.options.Self != "" {
+		a.sensor = []int{a.defineProgram(nil, &spec.Program{Name: "lintel", Exe: &spec.Path{Pattern: a.options.Self}}, "sensor")}
+		// It is a static Go program, which no variable can load code into.
+		a.plan.Programs[a.sensor[0]].IgnoresEnv = true
+	}
+	a.entrust(action, a.sensor)
+	return a.sensor
+}
+
+// runtimePrograms returns the installed container runtimes, as root runs them. Each runs a nameless copy of itself,
+// so that no container can overwrite its file. They hold no grant, so nothing stops their upgrade.
+func (a *author) runtimePrograms() (indexes []int) {
+	seen := map[string]bool{}
+	for _, dir := range []string{"/usr/bin/", "/usr/sbin/", "/usr/local/bin/", "/usr/local/sbin/"} {
+		for _, name := range []string{"runc", "crun"} {
+			exe := spec.Path{Pattern: dir + name}
+			if m := a.hostScope.find(exe)[0]; m.Exists && m.RootOnly && !seen[m.Real] {
+				seen[m.Real] = true
+				indexes = append(indexes, a.defineProgram(nil, &spec.Program{Name: name, Exe: &exe, User: "0"}, "runtime"))
+			}
+		}
+	}
+	return indexes
+}
+
+func (a *author) defineProgram(source, definition *spec.Program, role string) int {
+	program := &plan.Program{
+		Name: a.qualified(definition.Name), Source: source, IsUpdater: role == "updater",
+		HasExe: definition.Exe != nil || definition.Script != nil, HasCwd: definition.Cwd != nil, HasContainer: definition.Container != nil,
+		Verity: definition.Verity, UID: a.userID(definition), Unit: definition.Unit,
+		HasHeirs: definition.InheritAll || len(definition.Inherit) > 0, AllInherit: definition.InheritAll,
+		LogOpens: definition.LogOpens, LogExecs: definition.LogExecs, Anyone: definition.IsAnyone(),
+	}
+	if definition.Layer != nil {
+		program.Layer = a.layer(definition.Layer)
+	}
+	for _, name := range slices.Sorted(maps.Keys(definition.Env)) {
+		if value := definition.Env[name]; value == "*" {
+			program.Env = append(program.Env, plan.Text{Bytes: name + "="})
+		} else {
+			program.Env = append(program.Env, a.text(definition, []string{name + "=" + value}, true))
+		}
+	}
+	program.Key = a.programKey(definition, program, role)
+	index := len(a.plan.Programs)
+	a.plan.Programs, a.definitions[index] = append(a.plan.Programs, program), definition
+	if len(definition.Confinements) > 0 {
+		a.confine(index, definition)
+	}
+	return index
+}
+
+func (a *author) confine(index int, definition *spec.Program) {
+	program := a.plan.Programs[index]
+	a.bindHeirs(program, definition, definition.Action)
+	program.Confinements = map[*kind.Kind]*plan.Rule{}
+	for _, of := range kind.Confinements {
+		if targets, isConfined := definition.Confinements[of]; isConfined {
+			name := "programs." + definition.Name + "." + of.Key
+			program.Confinements[of] = a.newRule(name, of, program.Layer, definition.Position, definition.Action)
+			a.addNetworks(targets.Addresses, nil, index)
+		}
+	}
+}
+
+// bindHeirs has all that a program starts followed. That changes its key, so that those which run already are found.
+func (a *author) bindHeirs(program *plan.Program, d *spec.Program, action spec.Action) {
+	program.Refuses = program.Refuses || action != spec.Audit && !a.options.Audit
+	if program.Binds {
+		return
+	}
+	program.Binds = true
+	program.Key = a.programKey(d, program, "program")
+	selection := &spec.Program{
+		Exe: d.Exe, Script: d.Script, Interpreter: d.Interpreter, Cwd: d.Cwd, Args: d.Args, MoreArgs: d.MoreArgs, Unit: d.Unit, Container: d.Container,
+	}
+	program.Selects = a.programKey(selection, program, "program")
+}
+
+// programKey covers all that decides which processes are a program, or descend from it.
+func (a *author) programKey(d *spec.Program, program *plan.Program, role string) string {
+	hash := sha256.New()
+	for _, p := range []*spec.Path{d.Exe, d.Script, d.Interpreter, d.Cwd} {
+		fmt.Fprintf(hash, "%q,", cmp.Or(p, &spec.Path{}).Pattern)
+	}
+	for _, p := range d.Inherit {
+		fmt.Fprintf(hash, "%q,", p.Pattern)
+	}
+	if program.UID != nil {
+		fmt.Fprint(hash, *program.UID)
+	}
+	fmt.Fprintf(hash, ";%q %q %q %t %t %q %x %q %q %t %t", role, d.Name, d.Args, d.Args == nil, d.MoreArgs, d.Env, d.Verity,
+		d.Unit, d.Container.Canonical(), d.InheritAll, program.Binds)
+	if a.tenant != nil {
+		fmt.Fprintf(hash, " %q %q", a.tenant.Name, a.tenant.Containers.Canonical())
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
+}
+
+func (c *resolution) userID(definition *spec.Program) *uint32 {
+	if definition.User == "" {
+		return nil
+	}
+	if c.users == nil {
+		// An unreadable file leaves every name unknown, which is reported below.
+		text, _ := c.host.Files.ReadStart(c.hostScope.Find(passwd.Path).Real, maxPasswdBytes)
+		c.users = passwd.Parse(text)
+	}
+	uid, known := c.users.ID(definition.User)
+	if !known {
+		c.errorf(definition.Position, "create the user, or write its numeric id", "the user %q is not in /etc/passwd", definition.User)
+	}
+	return &uid
+}
+
+// text joins strings as they lie in a process's memory.
+func (c *resolution) text(definition *spec.Program, items []string, whole bool) plan.Text {
+	var bytes strings.Builder
+	for _, item := range items {
+		bytes.WriteString(item + "\x00")
+	}
+	if bytes.Len() > maxLocationBytes {
+		c.errorf(definition.Position, `end the arguments with "...", or allow any value with "*"`,
+			"the arguments or a variable of %q take %d bytes, and the limit is %d", definition.Name, bytes.Len(), maxLocationBytes)
+	}
+	return plan.Text{Bytes: bytes.String(), Whole: whole}
+}

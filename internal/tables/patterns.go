@@ -1,0 +1,145 @@
+package tables
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/plan"
+)
+
+// pattern is a name with a wildcard, and the entries that go on from it.
+type pattern struct {
+	name    string
+	entries []entry
+	// best is the most specific claim that ends with this name, or nil.
+	best *plan.Claim
+	// matters is set when it has something that no one claim of another pattern can hide.
+	matters bool
+}
+
+// patterns is the children of one node that are known by a "*". It is nil if there are none.
+type patterns struct {
+	*builder
+	list   []pattern
+	parent *inherited
+	tree   *subtree
+	// twins holds the child that stands for each set of patterns that one name can match.
+	twins map[string]*twin
+}
+
+// twin is a child that is reached through patterns. A named child that matches just those shares its children,
+// or 500 patterns beneath each of 500 names would make 250,000 nodes.
+type twin struct {
+	subtree
+	// beneath holds the entries of its children, and wild those of them that start with a pattern.
+	beneath, wild []entry
+}
+
+func (b *builder) newPatterns(wild []entry, parent *inherited, tree *subtree) *patterns {
+	if len(wild) == 0 {
+		return nil
+	}
+	all := &patterns{builder: b, parent: parent, tree: tree, twins: map[string]*twin{}}
+	for _, e := range wild {
+		name := e.firstName()
+		if len(all.list) == 0 || all.list[len(all.list)-1].name != name {
+			all.list = append(all.list, pattern{name: name})
+		}
+		p := &all.list[len(all.list)-1]
+		e.text = e.text[len(name)+1:]
+		p.entries = append(p.entries, e)
+		if e.text == "" && e.claim != nil && !e.claim.OnlyAdds && p.best == nil {
+			p.best = e.claim
+		} else {
+			p.matters = true
+		}
+	}
+	return all
+}
+
+// twinFor takes the indexes of the patterns that a name matches.
+func (p *patterns) twinFor(matched []uint32) *twin {
+	key := string(bytesOf(matched))
+	if p.twins[key] != nil {
+		return p.twins[key]
+	}
+	entries := p.entriesOf(matched)
+	if len(matched) > 1 {
+		p.countCopies(entries)
+	}
+	_, _, beneath := splitOwn(entries)
+	made := &twin{beneath: slices.Clone(beneath)}
+	made.wild = slices.DeleteFunc(slices.Clone(beneath), func(e entry) bool { return !filetree.IsPattern(e.firstName()) })
+	made.subtree = p.addTree(spot{}, entries, p.parent, nil)
+	p.builder.tree.noteChild(filetree.Wildcard, made.place)
+	p.tree.include(made.subtree)
+	p.twins[key] = made
+	return made
+}
+
+func (p *patterns) entriesOf(matched []uint32) (entries []entry) {
+	for _, index := range matched {
+		entries = append(entries, p.list[index].entries...)
+	}
+	return sorted(entries)
+}
+
+// lendTo gives a named child all that the patterns beside it would, so that a lookup takes one way only.
+// Where it can, it gives the child a twin in place of copies.
+func (p *patterns) lendTo(name string, own []entry) ([]entry, *twin) {
+	if p == nil {
+		return own, nil
+	}
+	var matched []uint32
+	var ending []entry
+	goesOn := false
+	for i, pattern := range p.list {
+		if !filetree.Matches(pattern.name, filetree.Wildcard, name) {
+			continue
+		}
+		matched = append(matched, uint32(i))
+		_, _, beneath := splitOwn(pattern.entries)
+		ending, goesOn = append(ending, pattern.entries[:len(pattern.entries)-len(beneath)]...), goesOn || len(beneath) > 0
+	}
+	if len(matched) == 0 {
+		return own, nil
+	}
+	// A twin's children must have inherited the same, and a node has room for one way to its other children.
+	setsApart := func(e entry) bool { return e.text == "" || filetree.IsPattern(e.firstName()) }
+	if goesOn && !slices.ContainsFunc(own, setsApart) {
+		return sorted(append(own, ending...)), p.twinFor(matched)
+	}
+	lent := p.entriesOf(matched)
+	p.countCopies(lent)
+	return sorted(append(own, lent...)), nil
+}
+
+// lendTo gives a child that a node names what its twin has for the same name.
+func (t *twin) lendTo(b *builder, name string, own []entry) []entry {
+	if t == nil {
+		return own
+	}
+	first, _ := slices.BinarySearchFunc(t.beneath, name+"/", func(e entry, text string) int { return strings.Compare(e.text, text) })
+	end := first
+	for end < len(t.beneath) && t.beneath[end].firstName() == name {
+		end++
+	}
+	count := len(own)
+	for _, e := range slices.Concat(t.beneath[first:end], t.wild) {
+		if filetree.Matches(e.firstName(), filetree.Wildcard, name) {
+			e.text = e.text[len(e.firstName())+1:]
+			own = append(own, e)
+		}
+	}
+	b.countCopies(own[count:])
+	return sorted(own)
+}
+
+func (b *builder) countCopies(entries []entry) {
+	b.copies += len(entries)
+	if b.copies > maxCopies && len(entries) > 0 {
+		b.refuse(entries[0].position(), `name fewer paths beneath a "*", or fewer that a "*" matches`,
+			`the policy's paths with a "*" meet its other paths more than the limit of 64,000 times`)
+	}
+}

@@ -1,0 +1,74 @@
+package kernel
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/lintel/lintel/internal/host"
+	"github.com/lintel/lintel/policy"
+)
+
+// follow does what the daemon does when the host changes.
+func (w *world) follow() {
+	w.Helper()
+	w.compiled.Stale()
+	w.apply(w.sensor.Follow(w.host))
+}
+
+func TestAContainerThatIsFollowedIsJudgedAsAtALoad(t *testing.T) {
+	w := pinnedWorld(t)
+	w.programs("$D/box/bin/server", "$D/box/bin/other")
+	w.files("$D/srv/volumes/one/data/model", "$D/srv/volumes/one/free")
+	w.mount("-t tmpfs tmpfs $D/box/secrets")
+	w.files("$D/box/secrets/a.key", "$D/box/secrets/a.txt")
+	w.mount("-o bind $D/srv/volumes/one $D/box/volume")
+	w.sh("ln -s $D/srv/public $D/link")
+	text := `programs:
+  server: {container: {name: box}, exe: $D/box/bin/server, args: [serve]}
+rules:
+  keys: {files: [$D/srv/keys, $D/link], read: [$D/bin/reader]}
+  spare: {files: [$D/srv/volumes/spare], action: audit}
+  inside: {container: {name: box}, files: [$D/box/volume/data, $D/box/secrets/*.key], read: [server]}
+`
+	w.enforce(text)
+	inBox := w.inCgroup("followed")
+	cgroup, err := os.Stat("/sys/fs/cgroup/followed")
+	w.check(err)
+	box := []policy.Container{{ID: "1", Name: "box", Cgroup: cgroup.Sys().(*syscall.Stat_t).Ino, Files: host.New("/")}}
+	early, other := w.start("$D/box/bin/server", inBox), w.start("$D/box/bin/other", inBox)
+	reader := w.start("$D/bin/reader")
+	covered := []string{"read $D/srv/volumes/one/data/model", "read $D/box/secrets/a.key"}
+	wantCovered := func() {
+		t.Helper()
+		early.want(allowed, covered...)
+		// The hook on a create takes its place from the trie. That on a rename judges all beneath a
+		// directory, where only the container has a rule that refuses.
+		other.want(refused, "create $D/box/volume/data/new", "rename $D/srv/volumes $D/srv/moved", readKey)
+		other.want(refused, covered...)
+		other.want(allowed, "read $D/box/volume/free", "read $D/box/secrets/a.txt")
+		reader.want(allowed, readKey)
+	}
+	other.want(allowed, covered...)
+	w.host.Containers = box
+	w.follow()
+	wantCovered()
+	w.start("$D/box/bin/server", inBox).want(allowed, covered...)
+	w.start("$D/box/bin/server").want(refused, covered...)
+
+	// A restart finds what is remembered, such as a target that a symlink has left.
+	w.sh("ln -sf $D/srv/keys2/key $D/link")
+	w.recompile()
+	w.follow()
+	w.restart(0)
+	w.enforce(text)
+	other.want(refused, "read $D/srv/public")
+
+	// With no cache, every open asks the trie.
+	w.follow()
+	wantCovered()
+	w.host.Containers = nil
+	w.follow()
+	other.want(allowed, covered...)
+	other.want(refused, readKey)
+}
