@@ -47,6 +47,8 @@ type model struct {
 	refusals int
 	// objections counts a refusal once for each layer that makes it.
 	objections int
+	// unasked counts the further layers that object to an exchange, of which the kernel may ask only about one half.
+	unasked uint64
 	// refusedPaths holds the ends of the calls that have failed since the records were last compared.
 	refusedPaths []string
 	isRecording  bool
@@ -273,7 +275,7 @@ func (m *model) unreported() (count uint64) {
 
 // compareRecords wants a violation from each layer that has refused a call, and no other refusal.
 func (m *model) compareRecords(refusals, unreported uint64) error {
-	defer func() { m.refusedPaths = nil }()
+	defer func() { m.refusedPaths, m.unasked = nil, 0 }()
 	if !m.isRecording {
 		return nil
 	}
@@ -288,7 +290,7 @@ func (m *model) compareRecords(refusals, unreported uint64) error {
 		violations += event.Count
 	}
 	// What is not reported may have been an audit, which only layered policies have.
-	if violations > refusals || violations+unreported < refusals || m.layers == 1 && violations+unreported != refusals {
+	if violations > refusals+m.unasked || violations+unreported < refusals || m.layers == 1 && violations+unreported != refusals {
 		return fmt.Errorf("wrong records: %d refusals, %d reported and %d counted", refusals, violations, unreported)
 	}
 	return nil
@@ -348,7 +350,12 @@ func (m *model) step(operation string) error {
 		m.moves++
 	}
 	verdict := m.evaluate(m.identities[uid], operation, from, to)
-	if m.objections += len(verdict.Refusers()); verdict.Refused() != (err != nil) {
+	if refusers := len(verdict.Refusers()); operation == "exchange" && refusers > 1 {
+		m.objections, m.unasked = m.objections+1, m.unasked+uint64(refusers-1)
+	} else {
+		m.objections += refusers
+	}
+	if verdict.Refused() != (err != nil) {
 		return fmt.Errorf("wrong verdict: the evaluator says %+v", verdict)
 	}
 	return nil
@@ -470,6 +477,7 @@ func TestModelWithLayers(t *testing.T) {
 }
 
 func TestModelFindsEachMissingInvalidation(t *testing.T) {
+	guest.OnOneKernel(t)
 	t.Cleanup(func() { _ = sensor.Unload(pinDir) })
 	for _, c := range []struct {
 		name    string
