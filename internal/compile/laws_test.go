@@ -85,8 +85,12 @@ func checkLaw(t *testing.T, isHarmless bool, addition func(h *changingHost, base
 			continue
 		}
 		more := addition(h, base)
-		for !compiles(h.Host, more) {
+		for tries := 0; tries < 20 && !compiles(h.Host, more); tries++ {
 			more = addition(h, base)
+		}
+		// A rule on every device leaves its layer none for another.
+		if !compiles(h.Host, more) {
+			continue
 		}
 		without, with := newFollower(t, h.Host, base), newFollower(t, h.Host, more)
 		for range 3 {
