@@ -2,7 +2,6 @@
 // Opening a file, which includes opening it for exec.
 #pragma once
 
-#include "tree/climb.h"
 #include "hooks/hook.h"
 #include "tree/locate.h"
 #include "process/script.h"
@@ -253,7 +252,7 @@ static __noinline bool allow_after_miss(struct file *file, u64 directory, u64 ge
 
 	if (!generation || parent == address_of(dentry))
 		return false;
-	kind = settle_quickly(file, directory, place_from_above(parent, generation), generation, moves);
+	kind = settle_quickly(file, directory, fill_directory(parent, generation), generation, moves);
 	return count_settled(own_counters(), kind | LOOKUP_MISS);
 }
 

@@ -1,78 +1,222 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The usual way through a miss: up to a cached directory or the root, and down again by names for as long as
-// the policy has any. One look at the count of moves stands in for checking each name against a rename.
+// Finding a place by names: up to a cached directory or the root, and down again for as long as the policy
+// has any. Unlike the trie, this sees past a "*" and across a graft.
+//
+// Dentries lead only upwards, and the stack holds one block of them. So the way down climbs each lower block
+// again, from a mark that the way up has left.
 #pragma once
 
 #include "tree/cache.h"
 #include "tree/name.h"
 
-#define MAX_CLIMB 12
+#define BLOCK 8
+// There is a mark for the last height whose lowest bit is 1, 2, 4 and 8 blocks.
+#define MARKS 4
+#define MARKED_HEIGHTS (16 * BLOCK)
 
-// The place, with its epoch, of a dentry that is its own parent, or 0 if it takes more than this to tell.
-static __always_inline u64 place_of_top(struct bpf_map *table, u64 top, u64 generation)
+// Added to a mount point that was reached from a dentry with no known path.
+#define FROM_NOWHERE 1
+// Grafts can come to form a ring, when their mounts are moved. A climb then crosses more than there are.
+#define CROSSED_A_RING ((u32) - 1)
+
+struct climb {
+	u64 generation;
+	u64 bottom;
+	u64 at;
+	// Of each dentry on the way, and its sequence count. Equal hashes mean that no rename came between.
+	u64 hash;
+	u64 place;
+	u32 height;
+	u32 goal;
+	u32 crossed;
+	u32 from_nowhere;
+	u64 block[BLOCK];
+	u64 marks[MARKS];
+};
+
+static __always_inline u64 *mark_at(struct climb *climb, u32 height)
 {
-	u64 superblock = LOAD(dentry, top, d_sb), stamp;
-	u32 device = LOAD(super_block, superblock, s_dev), root;
-	struct filesystem *filesystem = bpf_map_lookup_elem(&filesystems, &device);
-
-	stamp = epoch_stamp(device, filesystem);
-	if (!filesystem)
-		return graft_of(top) ? 0 : stamp | unruled_place(top);
-	root = find_piece(table, 0, filesystem->id, generation);
-	return root && top == LOAD(super_block, superblock, s_root) ? stamp | root : 0;
+	// Modulo 5, the four bits differ in their lowest two.
+	return &climb->marks[below((height & -height) / BLOCK % 5, MARKS)];
 }
 
-// Finds and caches a directory's place. Returns 0 if it is too deep, or if any directory has moved meanwhile.
-__noinline u64 place_from_above(u64 directory, u64 generation)
+// Returns the mount point at which a climb goes on from this dentry, or 0.
+__noinline u64 graft_point(u64 dentry, u64 parent, u64 generation)
 {
-	u64 moves = READ_ONCE(state.moves), way[MAX_CLIMB], at = directory, height = 0, place = 0;
-	u64 zero = unknown_zero(), known, node, node_place;
-	struct bpf_map *table = NULL;
+	struct graft *graft = graft_of(dentry);
 
-	if (!cache_entries || moves & 1)
+	if (!graft || root_place(dentry, generation))
 		return 0;
-	order_loads();
-	// To the verifier all ways up must look alike, or it follows the way down once for each height.
+	if (dentry != graft->root &&
+	    (parent != dentry || dentry == PEEK(super_block, PEEK(dentry, dentry, d_sb), s_root)))
+		return 0;
+	// Nothing holds the mount point once the filesystem has been detached from it.
+	if (PEEK(dentry, graft->point, d_inode) != graft->point_inode)
+		return 0;
+	return dentry == graft->root ? graft->point : graft->point + FROM_NOWHERE;
+}
+
+static __always_inline long cross_graft(struct climb *climb, u64 point)
+{
+	if (climb->crossed >= READ_ONCE(state.grafts)) {
+		climb->crossed = CROSSED_A_RING + unknown_zero();
+		return ROUND_LAST;
+	}
+	climb->crossed += 1 + unknown_zero();
+	climb->at = point & ~(u64)FROM_NOWHERE;
+	if (point & FROM_NOWHERE) {
+		climb->bottom = climb->at;
+		climb->hash = climb->height = unknown_zero();
+		climb->from_nowhere = 1 + unknown_zero();
+	}
+	return ROUND_NEXT;
+}
+
+// The first climb has no goal, and ends at a cached directory if it meets one.
+static __always_inline long step_up(struct climb *climb, bool is_first, bool hashes)
+{
+	u64 dentry = climb->at, sequence = hashes ? sequence_before(dentry) : 0;
+	u64 parent = LOAD(dentry, dentry, d_parent), point;
+	u32 height = climb->height;
+
+	// Another CPU is renaming it, and cannot be preempted until it is done.
+	if (unlikely(sequence & 1))
+		return ROUND_NEXT;
+	if (unlikely(READ_ONCE(state.grafts)) && (point = graft_point(dentry, parent, climb->generation)))
+		return cross_graft(climb, point);
+	if (parent == dentry)
+		return ROUND_LAST;
+	climb->block[below(height, BLOCK)] = dentry;
+	if (unlikely(height % BLOCK == 0) && height % MARKED_HEIGHTS)
+		*mark_at(climb, height) = dentry;
+	if (!is_first && height == climb->goal)
+		return ROUND_LAST;
+	if (hashes)
+		climb->hash = mix(climb->hash, dentry + (sequence << 32), climb->generation);
+	climb->height = height + 1 + unknown_zero();
+	climb->at = parent;
+	if (is_first && (climb->place = cache_get(LOAD(dentry, parent, d_inode), climb->generation)))
+		return ROUND_LAST;
+	return ROUND_NEXT;
+}
+
+// Two steps a round halve the cost of the loop itself.
+static long climb_hastily(u32 round, struct climb *climb)
+{
+	return step_up(climb, true, false) || step_up(climb, true, false);
+}
+
+static long climb_first(u32 round, struct climb *climb)
+{
+	return step_up(climb, true, true);
+}
+
+static long climb_again(u32 round, struct climb *climb)
+{
+	return step_up(climb, false, true);
+}
+
+static __always_inline void restart_climb(struct climb *climb, u32 height)
+{
+	bool is_marked = height % MARKED_HEIGHTS;
+
+	climb->at = is_marked ? *mark_at(climb, height) : climb->bottom;
+	climb->height = is_marked ? height : unknown_zero();
+	climb->crossed = unknown_zero();
+}
+
+// Takes the name at the goal's height, once any climb to that has ended. A loop of its own for the climb
+// would make the chain of calls too long.
+static long descend(u32 round, struct climb *climb)
+{
+	u64 generation = climb->generation, dentry;
+	u32 goal = climb->goal;
+
+	if (unlikely(climb->at) && step_up(climb, false, false) == ROUND_NEXT)
+		return ROUND_NEXT;
+	climb->at = unknown_zero();
+	dentry = climb->block[below(goal, BLOCK)];
+	climb->place = step_down(piece_table(generation), climb->place, dentry,
+				 LOAD(dentry, dentry, d_name.name), generation);
+	if (!goal)
+		return ROUND_LAST;
+	if (!(climb->place & PLACE_BRANCH)) {
+		climb->place = beneath(climb->place);
+		return ROUND_LAST;
+	}
+	if (unlikely(goal % BLOCK == 0))
+		restart_climb(climb, goal & (goal - 1));
+	climb->goal = goal - 1 + unknown_zero();
+	return ROUND_NEXT;
+}
+
+// The place, with its epoch, of a dentry that is its own parent, or PLACE_TORN if it is not the root.
+static __always_inline u64 place_of_top(u64 top, u64 generation)
+{
+	u64 superblock = LOAD(dentry, top, d_sb);
+	u32 device = LOAD(super_block, superblock, s_dev);
+	struct filesystem *filesystem = bpf_map_lookup_elem(&filesystems, &device);
+	u64 stamp = epoch_stamp(device, filesystem);
+	u32 root = filesystem ? find_piece(piece_table(generation), 0, filesystem->id, generation) : 0;
+
+	if (!root)
+		return (graft_of(top) ? PLACE_UNCACHEABLE : stamp) | unruled_place(top);
+	return top == LOAD(super_block, superblock, s_root) ? stamp | root : PLACE_TORN;
+}
+
+// Returns a place with its epoch, or PLACE_TORN. Only on a graft may the dentry be no directory.
+// In haste it checks no name against a rename, and the caller must see that no directory at all has moved.
+static __always_inline u64 climb_and_descend(u64 dentry, u64 generation, bool in_haste)
+{
+	u64 zero = unknown_zero(), hash;
+	struct climb climb;
+	u32 height;
+
+	zero |= zero << 32;
 #pragma unroll
-	for (int i = 0; i < MAX_CLIMB; i++)
-		way[i] = zero;
-#pragma nounroll
-	for (u64 parent; !place && (parent = LOAD(dentry, at, d_parent)) != at; at = parent) {
-		barrier_var(height);
-		if (height >= MAX_CLIMB)
-			return 0;
-		way[height++] = at;
-		place = cache_get(LOAD(dentry, parent, d_inode), generation);
+	for (int i = 0; i < sizeof(climb) / sizeof(zero); i++)
+		((volatile u64 *)&climb)[i] = zero;
+	barrier();
+	climb.generation = generation;
+	climb.at = climb.bottom = dentry;
+	if (bpf_loop(MAX_ROUNDS, in_haste ? climb_hastily : climb_first, &climb, 0) == MAX_ROUNDS ||
+	    climb.crossed == CROSSED_A_RING)
+		return PLACE_TORN;
+	if (!climb.place && !(climb.place = place_of_top(climb.at, generation)))
+		return PLACE_TORN;
+	if (unlikely(climb.crossed))
+		climb.place |= PLACE_UNCACHEABLE;
+	hash = climb.hash;
+	height = climb.height;
+	if (height && climb.place & PLACE_BRANCH) {
+		climb.at = unknown_zero();
+		climb.goal = height - 1;
+		if (bpf_loop(MAX_ROUNDS, descend, &climb, 0) == MAX_ROUNDS)
+			return PLACE_TORN;
+	} else if (height) {
+		climb.place = beneath(climb.place);
 	}
-	height ^= unknown_zero();
-	if (!place || place & PLACE_BRANCH)
-		table = piece_table(generation);
-	known = place ? at : 0;
-	node = at;
-	node_place = place = place ?: place_of_top(table, at, generation);
-#pragma nounroll
-	while (height && place & PLACE_BRANCH) {
-		node = at;
-		node_place = place;
-		height--;
-		barrier_var(height);
-		if (height >= MAX_CLIMB)
-			return 0;
-		at = way[height];
-		place = step_down(table, place, at, LOAD(dentry, at, d_name.name), generation);
-	}
+	if (in_haste)
+		return climb.place;
+	restart_climb(&climb, 0);
+	climb.hash = unknown_zero();
+	climb.goal = height;
 	order_loads();
-	if (!place || READ_ONCE(state.moves) != moves)
-		return 0;
+	bpf_loop(MAX_ROUNDS, climb_again, &climb, 0);
+	if (climb.hash != hash)
+		return PLACE_TORN;
+	if (likely(!climb.from_nowhere))
+		return climb.place;
+	return beneath(climb.place) | (climb.place & PLACE_BRANCH ? PLACE_COVERED | PLACE_UNDECIDED : 0);
+}
 
-	// Each miss also shortens the way for the next: to the last branch on it, and then to the parent.
-	if (node != known && node != directory)
-		cache_put(node, node_place, generation);
-	else if (height > 1)
-		cache_put(way[1], beneath(place), generation);
-	else if (height && at != known)
-		cache_put(at, place, generation);
-	place = height ? beneath(place) : place;
-	cache_put(directory, place, generation);
-	return place;
+__noinline u64 place_from_above(u64 dentry, u64 generation)
+{
+	return climb_and_descend(dentry, generation, false);
+}
+
+// The moves on a graft are not counted, so this is not for one.
+__noinline u64 place_from_above_in_haste(u64 directory, u64 generation)
+{
+	return climb_and_descend(directory, generation, true);
 }

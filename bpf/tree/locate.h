@@ -2,8 +2,7 @@
 // Finding any file's place: from the cache where it can be, and from its path where not.
 #pragma once
 
-#include "tree/cache.h"
-#include "tree/name.h"
+#include "tree/climb.h"
 #include "tree/path.h"
 
 #define MAX_RETRIES 32
@@ -33,7 +32,35 @@ static __always_inline u64 place_in(u64 parent_place, u64 dentry, u64 parent, u3
 	return beneath(parent_place);
 }
 
-// An open tries place_from_above first. The other hooks do not, since each would have to be verified with it.
+// Finds and caches a directory's place for an open, or returns PLACE_TORN and leaves it to find_place.
+__noinline u64 fill_directory(u64 directory, u64 generation)
+{
+	u64 moves = READ_ONCE(state.moves), parent, above, place;
+	bool is_cached;
+
+	if (!cache_entries || moves & 1)
+		return PLACE_TORN;
+	order_loads();
+	parent = LOAD(dentry, directory, d_parent);
+	is_cached = (above = cache_get(LOAD(dentry, parent, d_inode), generation));
+	if (!is_cached && (graft_of(directory) || !(above = place_from_above_in_haste(parent, generation))))
+		return PLACE_TORN;
+	if (parent == directory)
+		place = above;
+	else if (above & PLACE_BRANCH)
+		place = step_down(piece_table(generation), above, directory,
+				  LOAD(dentry, directory, d_name.name), generation);
+	else
+		place = beneath(above);
+	order_loads();
+	if (READ_ONCE(state.moves) != moves)
+		return PLACE_TORN;
+	if (!is_cached && parent != directory)
+		cache_put(parent, above, generation);
+	cache_put(directory, place, generation);
+	return place;
+}
+
 static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 {
 	u64 sequence = sequence_before(directory);
@@ -46,7 +73,7 @@ static __always_inline u64 resolve_directory(u64 directory, u64 generation)
 	if (!(place & PLACE_VALID)) {
 		place = resolve_path(parent, generation);
 		if (unlikely(place == PLACE_BEYOND_TRIE))
-			place = descend(parent, generation);
+			place = place_from_above(parent, generation);
 		if (!(place & PLACE_VALID))
 			return place & PLACE_UNDECIDED ? undecided_place(parent, generation, node_of(place))
 						       : place;
@@ -72,8 +99,8 @@ __noinline u32 find_place(u64 dentry, u64 generation, u32 precision)
 		missed = PLACE_MISSED;
 		place = resolve_directory(parent, generation);
 		if (unlikely(place == PLACE_ON_GRAFT))
-			return (place = descend(dentry, generation)) ? (place & PLACE_MASK) | missed
-								     : PLACE_TORN;
+			return (place = place_from_above(dentry, generation)) ? (place & PLACE_MASK) | missed
+									      : PLACE_TORN;
 	}
 	place = place_in(place, dentry, parent, precision, generation);
 	if (!place || sequence_after(dentry) != sequence)

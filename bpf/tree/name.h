@@ -7,9 +7,12 @@
 struct name_reader {
 	u64 generation;
 	u64 next;
-	u64 end;
-	u32 state;
-	u32 place;
+	u32 left;
+	union {
+		u32 state;
+		// Once the name has been read.
+		u32 place;
+	};
 };
 
 static long read_name_byte(u32 round, struct name_reader *reader)
@@ -17,7 +20,7 @@ static long read_name_byte(u32 round, struct name_reader *reader)
 	u64 state = word_at(reader->generation, reader->state);
 	u8 next = 0;
 
-	if (state & WILD_SETTLED || reader->next == reader->end) {
+	if (state & WILD_SETTLED || !reader->left--) {
 		reader->place = state & PLACE_MASK;
 		return ROUND_LAST;
 	}
@@ -33,7 +36,7 @@ static __always_inline u32 wild_child(u32 start, u64 dentry, u64 generation)
 {
 	struct name_reader reader = {generation, LOAD(dentry, dentry, d_name.name), .state = start};
 
-	reader.end = reader.next + LOAD(dentry, dentry, d_name.len);
+	reader.left = LOAD(dentry, dentry, d_name.len);
 	bpf_loop(MAX_ROUNDS, read_name_byte, &reader, 0);
 	return reader.place;
 }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "tree/cache.h"
-#include "tree/descend.h"
 #include "base/trie.h"
 
 // Later chunks are gathered from the nearest bookmark, not from the bottom, which keeps the cost linear.
