@@ -23,25 +23,41 @@ func bindAt(home Binding, path string) Binding {
 	return home
 }
 
-// Pack moves the plain covers from Covers to Plain.
-func (s *Scope) Pack() {
-	others, homes := map[string][]Binding{}, map[Binding]uint32{}
+// Pack moves the plain covers from Covers to Plain. Those that an earlier scope has packed are in order already.
+func (s *Scope) Pack(earlier *Scope) {
+	homes := map[Binding]uint32{}
+	var last Binding
+	var lastIndex uint32
 	s.Plain = make([]PlainCover, 0, len(s.Covers))
+	pack := func(path string, bindings []Binding) bool {
+		if len(bindings) != 1 {
+			return false
+		}
+		home := Binding{Location: filetree.Location{Device: bindings[0].Location.Device}, Anchor: bindings[0].Anchor, Uncacheable: bindings[0].Uncacheable}
+		if bindings[0] != bindAt(home, path) {
+			return false
+		}
+		if home != last {
+			index, known := homes[home]
+			if !known {
+				index = uint32(len(s.Homes))
+				homes[home], s.Homes = index, append(s.Homes, home)
+			}
+			last, lastIndex = home, index
+		}
+		s.Plain = append(s.Plain, PlainCover{path, lastIndex})
+		return true
+	}
+	for _, plain := range earlier.Plain {
+		if pack(plain.Path, s.Covers[plain.Path]) {
+			delete(s.Covers, plain.Path)
+		}
+	}
+	others := map[string][]Binding{}
 	for path, bindings := range s.Covers {
-		var home Binding
-		if len(bindings) == 1 {
-			home = Binding{Location: filetree.Location{Device: bindings[0].Location.Device}, Anchor: bindings[0].Anchor, Uncacheable: bindings[0].Uncacheable}
-		}
-		if len(bindings) != 1 || bindings[0] != bindAt(home, path) {
+		if !pack(path, bindings) {
 			others[path] = bindings
-			continue
 		}
-		index, known := homes[home]
-		if !known {
-			index = uint32(len(s.Homes))
-			homes[home], s.Homes = index, append(s.Homes, home)
-		}
-		s.Plain = append(s.Plain, PlainCover{path, index})
 	}
 	slices.SortFunc(s.Plain, func(a, b PlainCover) int { return strings.Compare(a.Path, b.Path) })
 	s.Covers = others
@@ -52,11 +68,21 @@ func (s *Scope) Cover(key string) (bindings []Binding, known bool) {
 	if bindings, known = s.Covers[key]; known {
 		return bindings, true
 	}
-	i, known := slices.BinarySearchFunc(s.Plain, key, func(p PlainCover, key string) int { return strings.Compare(p.Path, key) })
+	i, known := s.findPlain(key)
 	if !known {
 		return nil, false
 	}
 	return []Binding{bindAt(s.Homes[s.Plain[i].Home], key)}, true
+}
+
+// IsPlain reports whether a path's cover is packed.
+func (s *Scope) IsPlain(key string) bool {
+	_, known := s.findPlain(key)
+	return known
+}
+
+func (s *Scope) findPlain(key string) (index int, known bool) {
+	return slices.BinarySearchFunc(s.Plain, key, func(p PlainCover, key string) int { return strings.Compare(p.Path, key) })
 }
 
 // PathsOn yields the keys of the covers and identities that have a binding on a filesystem.

@@ -40,25 +40,27 @@ func (a *author) claimFiles(source *spec.Rule, rule *plan.Rule) {
 func (s *scope) claimPath(p *spec.Path, rule *plan.Rule, group int32) {
 	key := filetree.Pattern(p.Pattern)
 	bindings := s.coverWith(*p, key, s.findRulePath)
-	wasHeld := heldAmong(s.earlierCover(key))
+	wasHeld := s.heldBefore(key)
 	for i := range bindings {
 		switch binding := &bindings[i]; binding.Kind {
 		case plan.Link:
 		case plan.Staging:
 			s.mark(*binding, &p.Position).Staging = true
 		default:
-			isLate := s.before != nil && !wasHeld(binding.Location)
+			isLate := !wasHeld(binding.Location)
 			s.claims = append(s.claims, claim{rule: rule, path: p, scope: s, binding: binding, group: group, isLate: isLate})
 		}
 	}
 }
 
-// heldAmong returns a test of whether a rule decided at a location. A rule only passes through its symlinks.
-func heldAmong(earlier []plan.Binding) func(filetree.Location) bool {
-	isHeld := func(binding plan.Binding) bool { return binding.Kind != plan.Link && !binding.Outbid }
-	if len(earlier) == 1 {
-		return func(at filetree.Location) bool { return isHeld(earlier[0]) && earlier[0].Location == at }
+// heldBefore returns a test of whether a path's rule decided at a location. A rule only passes through its symlinks.
+func (s *scope) heldBefore(key string) func(filetree.Location) bool {
+	// Most paths have led straight to one file, and still do.
+	if s.before == nil || s.before == s.cache.memory && !s.stale.Has(key) && s.before.Covers[key] == nil && s.before.IsPlain(key) {
+		return func(filetree.Location) bool { return true }
 	}
+	earlier := s.earlierCover(key)
+	isHeld := func(binding plan.Binding) bool { return binding.Kind != plan.Link && !binding.Outbid }
 	held := make(map[filetree.Location]bool, len(earlier))
 	for _, binding := range earlier {
 		held[binding.Location] = held[binding.Location] || isHeld(binding)

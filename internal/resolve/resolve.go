@@ -138,7 +138,7 @@ func (c *resolution) finish() {
 	c.caches = make(map[string]*cache, len(c.opened))
 	sights := make([]watch.Sight, len(c.opened))
 	for i, s := range c.opened {
-		s.memory.Pack()
+		s.memory.Pack(s.cache.memory)
 		s.cache.memory = s.memory
 		c.caches[s.id], sights[i] = s.cache, s.cache.watch.End(s.Walker)
 	}

@@ -107,7 +107,17 @@ func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mar
 }
 
 func (b *builder) addFiles() {
-	entries := map[uint32][]entry{}
+	counts := map[filetree.Device]int{}
+	for i := range b.plan.Files {
+		counts[b.plan.Files[i].Location.Device]++
+	}
+	for at := range b.plan.Marks {
+		counts[at.Device]++
+	}
+	entries := make(map[uint32][]entry, len(counts))
+	for device, count := range counts {
+		entries[b.numbers.Filesystems[device]] = make([]entry, 0, count)
+	}
 	add := func(at filetree.Location, e entry) {
 		id := b.numbers.Filesystems[at.Device]
 		e.text = strings.TrimLeft(at.Path+"/", "/")
