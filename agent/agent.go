@@ -45,6 +45,8 @@ type Options struct {
 	OnReload func() (done func())
 	// OnRecompile is called after the policy has followed a change of the host, which makes garbage too. It must not block.
 	OnRecompile func()
+	// OnHold is called after each change that leaves new containers waiting for this sensor. It must not block.
+	OnHold func()
 }
 
 // Health says whether the policy is in force.
@@ -74,6 +76,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.OnRecompile == nil {
 		o.OnRecompile = func() {}
+	}
+	if o.OnHold == nil {
+		o.OnHold = func() {}
 	}
 	if o.OnReload == nil {
 		o.OnReload = func() func() { return func() {} }

@@ -150,6 +150,9 @@ func (e changeEnded) handle(l *loop) {
 		l.appliedPicks = containers.Picks(e.policy.Policy, e.host.Containers)
 		l.describePolicy(c.next != nil, e.compiled.Warnings())
 		l.describeNames()
+		if e.compiled.Plan.ContainerWait > 0 {
+			l.OnHold()
+		}
 	}
 	// This may queue another change, which then waits for the next line.
 	c.done(e.err)

@@ -64,9 +64,9 @@ type settingsSpy struct {
 	seen *settings.Settings
 }
 
-func (s settingsSpy) trackContainers(given settings.Settings, log *slog.Logger) tracker {
+func (s settingsSpy) trackContainers(given settings.Settings, k kernel, log *slog.Logger) tracker {
 	*s.seen = given
-	return s.rig.trackContainers(given, log)
+	return s.rig.trackContainers(given, k, log)
 }
 
 func TestARestartCannotTakeContainersOutOfTheLock(t *testing.T) {

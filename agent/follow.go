@@ -43,8 +43,8 @@ func (l *loop) recompile(cause string, to answer) {
 		}
 		l.OnRecompile()
 		l.Log.Debug("recompiled", "cause", cause)
-		if cause == "container" && err == nil && len(l.unheld) > 0 {
-			err = containers.Unheld(l.unheld)
+		if cause == "container" && err == nil {
+			err = l.unheldError()
 		}
 		l.reply(to, err)
 	}})
@@ -127,6 +127,13 @@ func (e containersChanged) follow(l *loop) {
 	if l.inForce != nil && (e.admitting || !slices.Equal(containers.Picks(l.inForce.Policy, l.running), l.appliedPicks)) {
 		l.recompile("container", e.applied)
 	} else {
-		l.reply(e.applied, nil)
+		l.reply(e.applied, l.unheldError())
 	}
+}
+
+func (l *loop) unheldError() error {
+	if len(l.unheld) == 0 {
+		return nil
+	}
+	return containers.Unheld(l.unheld)
 }

@@ -259,7 +259,9 @@ func (r *rig) watchMounts(ctx context.Context, _ string, interval time.Duration,
 	every(ctx, interval, func() { changed() })
 }
 
-func (r *rig) trackContainers(settings.Settings, *slog.Logger) tracker { return rigTracker{r} }
+func (r *rig) canHold() bool { return true }
+
+func (r *rig) trackContainers(settings.Settings, kernel, *slog.Logger) tracker { return rigTracker{r} }
 
 // rigFiles is a host with one filesystem, and as many more as the test has mounted.
 type rigFiles struct {
@@ -352,6 +354,7 @@ func (k rigKernel) Relaxations() (list []sensor.Relaxation) {
 
 func (k rigKernel) Verify() error                { return k.step("verify", nil) }
 func (k rigKernel) Stats() (sensor.Stats, error) { return sensor.Stats{}, k.step("stats", nil) }
+func (k rigKernel) Gate() *sensor.Gate           { return nil }
 func (k rigKernel) Warnings() []string           { return nil }
 func (k rigKernel) Close() error                 { return k.step("close", nil) }
 func (k rigKernel) Detach() error {

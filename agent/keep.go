@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,34 @@ func (p *parts) readKept() lastrun.Kept {
 	return kept
 }
 
+func (p *parts) keptSources() ([]policy.Source, error) {
+	if p.kept.Sources == nil {
+		return nil, errors.New("no policy has been kept")
+	}
+	return p.kept.Sources, nil
+}
+
+// reportGap names the selected containers that have run since a reboot with no policy in force.
+func (l *loop) reportGap(first *loadedPolicy) {
+	if l.earlier.Version != 0 || l.kept.Sources == nil {
+		return
+	}
+	var unprotected []string
+	for _, c := range l.running {
+		if !first.Selects(c) {
+			continue
+		}
+		if c.Pod != "" {
+			c.Name = c.Namespace + "/" + c.Pod
+		}
+		unprotected = append(unprotected, c.Name)
+	}
+	if unprotected = slices.Compact(slices.Sorted(slices.Values(unprotected))); len(unprotected) > 0 {
+		l.Log.Error("since the boot, selected containers have run without their rules", "containers", unprotected)
+		l.reporter.add(func() { l.telemetry.Gap(first.Digest, unprotected) })
+	}
+}
+
 // fallBack returns the last policy that loaded, or nil if that is no way out of a first one's failure.
 func (p *parts) fallBack(failed *change) *change {
 	if p.kept.Sources == nil {
@@ -58,7 +87,7 @@ func (p *parts) fallBack(failed *change) *change {
 	}
 	last := &change{load: telemetry.NewLoad("start"), instead: failed}
 	var err error
-	if last.next, err = p.parse(last.load, func() ([]policy.Source, error) { return p.kept.Sources, nil }, nil); err != nil {
+	if last.next, err = p.parse(last.load, p.keptSources, nil); err != nil {
 		p.Log.Warn("the last policy that loaded cannot be used either", "error", err)
 		return nil
 	}

@@ -27,7 +27,9 @@ type machine interface {
 	boot() (id string, uptime time.Duration)
 	// watchMounts calls changed when the mounts change, and at least at each interval, until ctx ends.
 	watchMounts(ctx context.Context, root string, interval time.Duration, log *slog.Logger, changed func() (mattered bool))
-	trackContainers(settings.Settings, *slog.Logger) tracker
+	// canHold reports whether a container that waits could be let go on.
+	canHold() bool
+	trackContainers(settings.Settings, kernel, *slog.Logger) tracker
 }
 
 // kernel is a *sensor.Sensor.
@@ -42,6 +44,7 @@ type kernel interface {
 	Read(context.Context, func([]sensor.Event) error) error
 	Stats() (sensor.Stats, error)
 	Warnings() []string
+	Gate() *sensor.Gate
 	Detach() error
 	Close() error
 }
@@ -80,9 +83,11 @@ func (realMachine) boot() (string, time.Duration) {
 	return strings.TrimSpace(string(id)), time.Duration(uptime.Nano())
 }
 
-func (realMachine) trackContainers(s settings.Settings, log *slog.Logger) tracker {
+func (realMachine) canHold() bool { return sensor.CanHold() }
+
+func (realMachine) trackContainers(s settings.Settings, k kernel, log *slog.Logger) tracker {
 	return containers.New(containers.Options{
-		HostRoot: string(s.HostRoot), RunDir: s.RunDir(), Audit: s.Audit, Log: log,
+		HostRoot: string(s.HostRoot), RunDir: s.RunDir(), Audit: s.Audit, Log: log, Gate: k.Gate(), Wait: s.ContainerWait,
 		CRISocket: string(s.CRISocket), NRISocket: string(s.NRISocket), DockerSocket: string(s.DockerSocket), PodmanSocket: string(s.PodmanSocket),
 	})
 }

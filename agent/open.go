@@ -46,7 +46,7 @@ func (l *loop) open() (err error) {
 	if err := l.openTelemetry(l.hostLag); err != nil {
 		return err
 	}
-	l.reporter, l.containers = newReporter(l.background, l.Log), l.machine.trackContainers(s, l.Log)
+	l.reporter, l.containers = newReporter(l.background, l.Log), l.machine.trackContainers(s, l.kernel, l.Log)
 	l.resumeRelaxations()
 	l.web = newWeb(l.telemetry.MetricsHandler(), l.published.Load, l.Log)
 	if s.Listen != "" {

@@ -62,6 +62,9 @@ func (l *loop) prepare(first *change) (_ *change, err error) {
 	if err := l.takeLock(earlier.Lock); err != nil {
 		return nil, err
 	}
+	if !l.machine.canHold() {
+		l.settings.ContainerWait = 0
+	}
 	if err := l.settings.RequirePolicy(); err != nil {
 		return nil, err
 	}
@@ -79,6 +82,8 @@ func (l *loop) prepare(first *change) (_ *change, err error) {
 	read := l.readClosed
 	if earlier.Lock != nil {
 		read = func() ([]policy.Source, error) { return earlier.Lock.Sources, nil }
+	} else if l.settings.StandsIn {
+		read = l.keptSources
 	}
 	// A mistake in the policy is told before a lack of privileges.
 	if first.next, first.err = l.parse(first.load, read, nil); first.err != nil {
@@ -166,6 +171,7 @@ func (e firstPolicyReady) handle(l *loop) {
 			e.load.Policy = e.next.Policy
 			l.reporter.add(l.recordBacklog)
 			l.reporter.add(func() { l.telemetry.Started(e.load, e.next.Digest) })
+			l.reportGap(e.next)
 			if failed := e.instead; failed != nil {
 				l.reportLoad(failed.load, failed.err)
 				l.setStale(failed.err.Error())

@@ -5,6 +5,7 @@
 #include "hooks/cache.h"
 #include "hooks/exec.h"
 #include "hooks/fence.h"
+#include "hooks/hold.h"
 #include "hooks/lock.h"
 #include "hooks/mount.h"
 #include "hooks/net.h"
@@ -60,6 +61,7 @@ struct shared_types {
 	enum failure failure;
 	enum omission omission;
 	enum fold fold;
+	enum admission admission;
 	enum event_kind event_kind;
 	enum reason reason;
 	enum section section;

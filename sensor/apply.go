@@ -55,6 +55,7 @@ func (s *Sensor) apply(src source, compiled *policy.Compiled) error {
 	if err := errors.Join(s.registerFilesystems(src, compiled), s.addTallies(next)); err != nil {
 		return err
 	}
+	s.ledger.setHoldLimit(compiled.Plan.ContainerWait)
 	next.Tables, next.Note = built.Digest, s.note
 	hasNews := s.markNews(compiled.Plan, next, built)
 
@@ -122,7 +123,7 @@ func (s *Sensor) registerFilesystems(src source, compiled *policy.Compiled) (err
 // markNews flags the programs and executables that the policy before did not have.
 // It reports whether any running process could be one of the policy's programs without the kernel's knowing.
 func (s *Sensor) markNews(p *plan.Plan, next *manifest.Manifest, built *tables.Tables) bool {
-	hasNews := s.predecessor != nil || slices.ContainsFunc(p.Programs, (*plan.Program).NeedsNoExe)
+	hasNews := s.predecessor != nil || slices.ContainsFunc(p.Programs, func(p *plan.Program) bool { return p.NeedsNoExe() || p.HasContainer })
 	for key, id := range next.ProgramIDs {
 		if s.manifest.ProgramIDs[key] == 0 {
 			built.Programs[tables.Slot(id)].Flags |= uint32(bpf.CProgramFlagPROGRAM_FRESH)
@@ -170,7 +171,8 @@ func (s *Sensor) publish(next *manifest.Manifest, built *tables.Tables, hasNews 
 	}
 	// The new rules' names must be known before their first event is.
 	s.view(func() {
-		s.manifest = next
+		s.retireAnchors()
+		s.adoptManifest(next)
 		atomic.StoreUint64(&in.state.Active, generation)
 	})
 	in.shapes = shapes
@@ -184,6 +186,7 @@ func (s *Sensor) publish(next *manifest.Manifest, built *tables.Tables, hasNews 
 	if in.awaitReaders() == nil {
 		_ = in.unstage(1 - slotOf(generation))
 	}
+	s.closeRetiredAnchors()
 	if s.predecessor != nil {
 		// If this fails the next start does it, and until then both enforce.
 		_ = removeInstall(s.predecessor.dir)
@@ -193,6 +196,14 @@ func (s *Sensor) publish(next *manifest.Manifest, built *tables.Tables, hasNews 
 		atomic.StoreUint64(&in.state.Predecessor, 0)
 	}
 	return nil
+}
+
+// adoptManifest is called under the viewing lock. Another policy may select the pods that this one spared.
+func (s *Sensor) adoptManifest(next *manifest.Manifest) {
+	if next.Policy != s.manifest.Policy {
+		s.ledger.dismiss(func(_ uint64, admission bpf.CAdmission) bool { return admission == bpf.CAdmissionADMISSION_OF_POD })
+	}
+	s.manifest = next
 }
 
 // redescribe replaces the manifest of tables that stay as they are, which keeps the cache warm.
@@ -205,7 +216,7 @@ func (s *Sensor) redescribe(next *manifest.Manifest) error {
 	if err := s.install.stage(slotOf(s.install.active()), pages); err != nil {
 		return err
 	}
-	s.view(func() { s.manifest = next })
+	s.view(func() { s.adoptManifest(next) })
 	return nil
 }
 

@@ -58,6 +58,7 @@ func (s *Sensor) Stats() (Stats, error) {
 		Lost:    map[string]uint64{"ring_full": total.Omissions[bpf.COmissionOMITTED_RING_FULL]},
 		Dropped: total.Omissions[bpf.COmissionOMITTED_NOT_A_VIOLATION],
 	}
+	stats.Holds = s.ledger.holdStats()
 	for _, h := range s.install.attached() {
 		stats.Hooks = append(stats.Hooks, h.target)
 	}

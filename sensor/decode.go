@@ -38,6 +38,11 @@ var reasons = map[bpf.CReason]string{
 	bpf.CReasonREASON_WAY_OUT:            plan.ReasonWayOut,
 	bpf.CReasonREASON_BROUGHT_IN:         plan.ReasonBroughtIn,
 	bpf.CReasonREASON_OTHER_FAMILY:       plan.ReasonOtherFamily,
+	bpf.CReasonREASON_RULES_CANNOT_HOLD:  "the container's rules cannot be put in force",
+	bpf.CReasonREASON_NOT_WAITED_FOR:     "the container did not wait for its rules, because the policy is relaxed",
+	bpf.CReasonREASON_NO_SENSOR:          "no sensor is running to give the container its rules",
+	bpf.CReasonREASON_WAITED_TOO_LONG:    "the container's rules were not in force within container_wait",
+	bpf.CReasonREASON_CANNOT_WAIT:        "too many containers are waiting for their rules",
 	bpf.CReasonREASON_UNDECIDED:          "its target could not be worked out, and the rule may cover it",
 	bpf.CReasonREASON_RULE_BENEATH:       "the rule covers something beneath this path",
 }
@@ -46,6 +51,8 @@ var reasons = map[bpf.CReason]string{
 type decoder struct {
 	sensor *Sensor
 	boot   time.Time
+	// former holds the anchors that were in force when the current event was made, if they no longer are.
+	former map[filetree.Device][]filetree.Anchor
 	// mounts is read when a path is on none of the policy's.
 	mounts map[filetree.Device][]filetree.Anchor
 }
@@ -64,6 +71,7 @@ func sinceBoot() time.Duration {
 func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint32) {
 	d.sensor.viewing.RLock()
 	known, files := d.sensor.manifest, d.sensor.host
+	d.former = d.sensor.anchorsBefore(position)
 	d.sensor.viewing.RUnlock()
 
 	// Another version's header may be shorter or longer.
@@ -169,8 +177,10 @@ func pathOf(section string) string {
 
 // show turns a path from a filesystem's root into the one that a person would type.
 func (d *decoder) show(known *manifest.Manifest, files policy.View, device filetree.Device, path string) string {
-	if shown, ok := filetree.Show(path, known.Anchors[device]); ok {
-		return shown
+	for _, anchors := range [][]filetree.Anchor{d.former[device], known.Anchors[device]} {
+		if shown, ok := filetree.Show(path, anchors); ok {
+			return shown
+		}
 	}
 	if d.mounts == nil && files != nil {
 		d.mounts = map[filetree.Device][]filetree.Anchor{}

@@ -1,10 +1,12 @@
 package sensor
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -27,7 +29,7 @@ type ledger struct {
 
 func openLedger(spec spec, pins *pins) (_ *ledger, err error) {
 	l := &ledger{}
-	if l.maps, err = spec.open(pins.dir("ledger"), ledgerMaps); err != nil {
+	if l.maps, err = spec.open(pins.dir(ledgerDir), ledgerMaps); err != nil {
 		return nil, err
 	}
 	if l.shared, l.memory, err = mapValue[bpf.CLedger](l.maps[ledgerMap]); err != nil {
@@ -44,7 +46,7 @@ func openLedger(spec spec, pins *pins) (_ *ledger, err error) {
 	return l, nil
 }
 
-func (l *ledger) pin(pins *pins) error { return l.maps.pin(pins.dir("ledger")) }
+func (l *ledger) pin(pins *pins) error { return l.maps.pin(pins.dir(ledgerDir)) }
 
 func (l *ledger) close() {
 	if l != nil {
@@ -63,6 +65,11 @@ func (l *ledger) claim() error {
 	if err != nil {
 		return err
 	}
+	var name [bpf.CLimitPIECE_BYTES]byte
+	executable, _ := self.Executable() // Without it, only a sensor with the usual name gets past the hold.
+	copy(name[:], filepath.Base(executable))
+	atomic.StoreUint64(&l.shared.SensorName, binary.LittleEndian.Uint64(name[:]))
+	l.showLife()
 	atomic.StoreUint32(&l.shared.CompilerThread, 0)
 	atomic.StoreUint64(&l.shared.SensorStart, stat.Starttime)
 	atomic.StoreUint32(&l.shared.SensorPid, uint32(os.Getpid()))

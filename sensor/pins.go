@@ -24,6 +24,7 @@ import (
 // An install counts once its active generation is not 0, which it becomes only when all its pins are in place.
 const (
 	formatDir     = "v1"
+	ledgerDir     = "ledger"
 	installPrefix = "install-"
 	guardPrefix   = "guard-"
 	trackPrefix   = "track-"

@@ -46,13 +46,17 @@ func required(name string, ok bool, good, bad, fix string) Check {
 	return Check{Name: name, Required: true, Detail: bad, Fix: fix}
 }
 
-func checkPrivileges() Check {
+func hasCapability(capability int) bool {
 	var sets [2]unix.CapUserData
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	has := func(capability int) bool { return sets[capability/32].Effective>>(capability%32)&1 != 0 }
+	return sets[capability/32].Effective>>(capability%32)&1 != 0
+}
+
+func checkPrivileges() Check {
+	has := hasCapability
 	return required("privileges", has(unix.CAP_SYS_ADMIN) || has(unix.CAP_BPF) && has(unix.CAP_PERFMON),
 		"this process may load BPF programs", "this process may not load BPF programs",
-		"run it as root, or in a container with CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+		"run it as root, or in a container with CAP_SYS_ADMIN, CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_KILL")
 }
 
 // lacksHelper is false if the kernel cannot be asked, which other checks explain.

@@ -46,6 +46,7 @@ type Sensor struct {
 	ledger    *ledger
 	canary    *canary
 	ring      *ring
+	gate      *Gate
 	exemption exemption
 	warnings  []string
 
@@ -63,6 +64,7 @@ type Sensor struct {
 	viewing  sync.RWMutex
 	install  *install
 	manifest *manifest.Manifest
+	former   []formerAnchors
 	host     policy.View
 	detached bool
 	closed   bool
@@ -102,6 +104,9 @@ func Open(options Options) (_ *Sensor, err error) {
 		return nil, err
 	}
 	if s.ring, err = openRing(s.ledger); err != nil {
+		return nil, err
+	}
+	if s.gate, err = openGate(s); err != nil {
 		return nil, err
 	}
 	if s.canary, err = newCanary(s.install.state); err != nil {
@@ -171,6 +176,7 @@ func (s *Sensor) Verify() error {
 		// It is the predecessor's policy, which has a canary of its own.
 		return errors.New("the policy has not been applied yet")
 	}
+	s.ledger.showLife()
 	if err := s.canary.try(s.install); err != nil {
 		return err
 	}
@@ -194,7 +200,9 @@ func (s *Sensor) Detach() error {
 	}
 	s.view(func() { s.detached = true })
 	s.install.deactivate()
-	return errors.Join(s.install.awaitReaders(), s.detach(nil), s.pins.removeAll())
+	err := s.install.awaitReaders()
+	s.ledger.continueHeld(anyCgroup)
+	return errors.Join(err, s.detach(nil), s.pins.removeAll())
 }
 
 // Close lets go of the kernel side. With a PinDir, enforcement goes on without this process.
@@ -220,6 +228,7 @@ func (s *Sensor) release() (err error) {
 			err = errors.Join(err, removeInstall(s.install.dir))
 		}
 	}
+	s.gate.close()
 	s.exemption.use(nil)
 	s.canary.close()
 	s.ring.close()

@@ -30,6 +30,8 @@ type Stats struct {
 	// Dropped counts the events of other kinds for which there was no room.
 	Dropped uint64
 
+	Holds HoldStats
+
 	// Hooks names the attached hooks.
 	Hooks []string
 	// Tracked is the number of processes that the kernel holds an identity for.
@@ -40,6 +42,15 @@ type Stats struct {
 	Memory uint64
 	// Movers lists the programs whose moves of directories have emptied the cache, the busiest first.
 	Movers []Mover
+}
+
+// HoldStats describes the waits of new containers for their rules.
+type HoldStats struct {
+	// Ended counts the waits that are over, and Time is how long they took in all.
+	Ended uint64
+	Time  time.Duration
+	// Longest is how long the oldest of those that wait now has done so.
+	Longest time.Duration
 }
 
 // Mover is a program that moves directories.

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cilium/ebpf/link"
+
+	"github.com/lintel/lintel/internal/bpf"
 )
 
 // Unload removes the enforcement that an earlier run left under pinDir. It returns ErrRunning if a sensor is using it.
@@ -33,6 +35,10 @@ func (p *pins) removeAll() error {
 	}
 	for _, dir := range dirs {
 		err = errors.Join(err, removeInstall(dir))
+	}
+	if holds, loadErr := loadPinnedMap(p.dir(ledgerDir), bpf.CMapHolds); loadErr == nil {
+		(&ledger{maps: mapSet{bpf.CMapHolds: holds}}).continueHeld(anyCgroup)
+		holds.Close()
 	}
 	err = errors.Join(err, os.RemoveAll(filepath.Join(p.root, formatDir)))
 	// Whatever else is in the directory is someone else's, and keeps it there.

@@ -65,6 +65,23 @@ func (t *Telemetry) Started(l *Load, digest string) {
 	t.reportLoad(l, digest, ownRecord(catalog.EventStart, record.Info, "Lintel started and enforces policy "+digest))
 }
 
+// Gap reports the pods and containers that have run since a reboot without their rules.
+func (t *Telemetry) Gap(digest string, workloads []string) {
+	const mostListed, mostSaid, shownFor = 256, 5, time.Hour
+	var names []string
+	for _, name := range workloads[:min(len(workloads), mostListed)] {
+		names = append(names, escape.String(name))
+	}
+	body := "Since the boot these have run without their rules: " + strings.Join(workloads[:min(len(workloads), mostSaid)], ", ")
+	if len(workloads) > mostSaid {
+		body += fmt.Sprintf(" and %d more", len(workloads)-mostSaid)
+	}
+	t.queue.addOwn(ownRecord(catalog.EventGap, record.Error, body, catalog.Digest.String(escape.String(digest)), catalog.Unprotected.StringSlice(names)))
+	t.gap.Store(int64(len(workloads)))
+	time.AfterFunc(shownFor, func() { t.gap.Store(0) })
+	signal(t.changed)
+}
+
 // StartFailed reports that the sensor could not start, and that nothing is enforced. Close then exports that.
 func (t *Telemetry) StartFailed(l *Load, err error) {
 	t.enforcing.Store(false)

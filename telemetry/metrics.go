@@ -30,6 +30,7 @@ func (r reading) fixedMetrics(before lookupCount) []metricdata.Metrics {
 	p.gauge(catalog.PolicyStale, oneIf(r.stale))
 	p.gauge(catalog.UnresolvedRules, float64(r.unresolvedRules))
 	p.gauge(catalog.HostLag, r.lag.Seconds())
+	p.gauge(catalog.Gap, float64(r.gap))
 	p.gauge(catalog.Unloaded, oneIf(r.unloaded))
 	for _, digest := range r.digests {
 		p.gaugeWith(catalog.PolicyInfo, digest.value(), labelled(catalog.PolicyInfo, digest.name, digest.mode))
@@ -64,6 +65,9 @@ func (r reading) fixedMetrics(before lookupCount) []metricdata.Metrics {
 	p.addEach(catalog.EventsSuppressed, books.Suppressed)
 	p.addEach(catalog.EventsLost, books.Lost)
 	p.addEach(catalog.RecordsLost, books.OthersLost)
+	p.add(catalog.Holds, r.kernel.Holds.Ended)
+	p.addSeconds(catalog.HoldTime, r.kernel.Holds.Time)
+	p.gauge(catalog.LongestHold, r.kernel.Holds.Longest.Seconds())
 	p.addCache(r.kernel.Cache, before)
 	p.addEach(catalog.DecisionErrors, r.kernel.Errors)
 	p.start(catalog.DecisionDuration, metricdata.Histogram[float64]{

@@ -17,7 +17,7 @@ type reading struct {
 	queue  *queueView
 
 	enforcing, stale, unloaded bool
-	unresolvedRules            int64
+	unresolvedRules, gap       int64
 	digests, rules             []infoSeries
 	exemplars                  exemplarsBySeries
 	carried                    map[string]uint64
@@ -38,7 +38,7 @@ func (t *Telemetry) read() (reading, error) {
 	r.at, r.statsFailures = time.Now(), t.statsHealth.read().Failures
 	r.unloaded, r.exemplars, r.cost = t.unloaded.Load(), t.exemplars.read(), ownCost()
 	r.digests, r.rules = t.info.read()
-	r.unresolvedRules = t.unresolvedRules.Load()
+	r.unresolvedRules, r.gap = t.unresolvedRules.Load(), t.gap.Load()
 	if r.kernel != nil {
 		r.cost.kernel = t.kernelTime.update(r.kernel)
 	}

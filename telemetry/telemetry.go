@@ -86,7 +86,7 @@ type Telemetry struct {
 	closing                               sync.Once
 
 	enforcing, stale, startFailed, unloaded atomic.Bool
-	unresolvedRules                         atomic.Int64
+	unresolvedRules, gap                    atomic.Int64
 	// active is set when events arrive, since only then can the kernel have lost some.
 	active atomic.Bool
 	// reading is set once the sensor has started, and so hands over its events.

@@ -20,8 +20,11 @@ typedef long long __s64, s64;
 #define EACCES 13
 #define EINVAL 22
 #define ENOSPC 28
+#define ETIME 62
 #define ESTALE 116
+#define ERESTARTNOINTR 513
 #define SIGKILL 9
+#define SIGSTOP 19
 
 #define O_WRONLY 01
 #define O_ACCMODE 03
@@ -55,6 +58,7 @@ typedef long long __s64, s64;
 
 #define MS_MGC_VAL 0xc0ed0000
 #define MS_MGC_MSK 0xffff0000
+#define MS_MOVE 0x2000
 // MS_REMOUNT, MS_BIND, MS_MOVE and the four kinds of propagation.
 #define MS_NOT_NEW 0x1e3020
 
@@ -241,6 +245,8 @@ struct mount {
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
 	struct mnt_namespace *mnt_ns;
+	struct list_head mnt_mounts;
+	struct list_head mnt_child;
 	struct list_head mnt_share;
 	struct list_head mnt_instance;
 	struct mount *mnt_next_for_sb;
@@ -301,7 +307,12 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct ns_common {
+	u32 inum;
+};
+
 struct mnt_namespace {
+	struct ns_common ns;
 	struct user_namespace *user_ns;
 };
 
@@ -362,6 +373,10 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+struct signal_struct {
+	short oom_score_adj;
+};
+
 struct task_struct {
 	u32 flags;
 	u32 ptrace;
@@ -379,6 +394,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct nsproxy *nsproxy;
+	struct signal_struct *signal;
 	struct nameidata *nameidata;
 	struct css_set *cgroups;
 	struct seccomp seccomp;

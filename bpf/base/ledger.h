@@ -14,6 +14,9 @@ enum ledger_limit {
 	LATENCY_BUCKETS = 36,
 	REASON_ROOM = 8,
 	MAX_RELAXATIONS = 64,
+	MAX_HOLDS = 1 << 11,
+	MAX_ADMISSIONS = 1 << 14,
+	DOORBELL_BYTES = 64 << 10,
 };
 
 enum lookup_bit {
@@ -101,8 +104,32 @@ struct ledger {
 	// The one relaxation of an install that has no map of them. The sensor moves it to the map.
 	u64 relaxed_until;
 	u64 relaxed_rule;
-	u32 spare[16];
+	// When a sensor last showed that it is alive, and how long a container waits for one, in nanoseconds.
+	u64 sensor_seen;
+	u64 hold_limit;
+	// The first piece of the name of the sensor's executable.
+	u64 sensor_name;
+	u64 holds_ended;
+	u64 hold_time;
+	u32 spare[6];
 	u64 folds[FOLD_SLOTS];
+};
+
+// A process that waits at its exec, for the rules of the container with this cgroup.
+struct hold {
+	u64 cgroup;
+	// Nanoseconds since boot.
+	u64 since;
+	// The process's own start, in the clock ticks of /proc/PID/stat.
+	u64 started;
+};
+
+// What the sensor has said of a cgroup, and all beneath it.
+enum admission {
+	ADMISSION_REFUSED = 1,
+	ADMISSION_OF_CONTAINER,
+	// The policy in force can select none of the pod's containers.
+	ADMISSION_OF_POD,
 };
 
 enum event_kind {
@@ -130,6 +157,11 @@ enum reason {
 	REASON_WAY_OUT,
 	REASON_BROUGHT_IN,
 	REASON_OTHER_FAMILY,
+	REASON_RULES_CANNOT_HOLD,
+	REASON_NOT_WAITED_FOR,
+	REASON_NO_SENSOR,
+	REASON_WAITED_TOO_LONG,
+	REASON_CANNOT_WAIT,
 };
 
 // The texts that follow an event's header. A path is its components, each ending in a NUL.

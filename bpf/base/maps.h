@@ -133,6 +133,22 @@ struct {
 	MAP(HASH, u64, u64, MAX_RELAXATIONS, BPF_F_NO_PREALLOC);
 } relaxations SEC(".maps");
 
+// Keyed by pid.
+struct {
+	MAP(HASH, u32, struct hold, MAX_HOLDS, BPF_F_NO_PREALLOC);
+} holds SEC(".maps");
+
+// An enum admission for each cgroup's id.
+struct {
+	MAP(HASH, u64, u32, MAX_ADMISSIONS, BPF_F_NO_PREALLOC);
+} admissions SEC(".maps");
+
+// Wakes the sensor for a new hold. It is apart from the events, which wait for the journal.
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, DOORBELL_BYTES);
+} doorbell SEC(".maps");
+
 struct {
 	MAP(LRU_HASH, struct handover_key, u8, 1024, 0);
 } handover SEC(".maps");

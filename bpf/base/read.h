@@ -134,6 +134,11 @@ static __always_inline u64 user_namespace_of(u64 task)
 	return PEEK(cred, PEEK(task_struct, task, real_cred), user_ns);
 }
 
+static __always_inline bool is_in_user_namespace(u64 task)
+{
+	return PEEK(user_namespace, user_namespace_of(task), level);
+}
+
 static __always_inline bool has_capability(u64 task, u32 capability)
 {
 	u64 credentials = PEEK(task_struct, task, cred);

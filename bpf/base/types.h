@@ -33,6 +33,8 @@ enum generation_bit {
 // The tries and the piece table start from a link: a filesystem's id, or one of these.
 enum link {
 	LINK_FIRST_FREE = 0x40000000,
+	// The mount namespace of each selected container.
+	LINK_MOUNT_NAMESPACES = 0x7ffffff7,
 	// The first piece of the name of each script that confines.
 	LINK_SCRIPT_NAMES = 0x7ffffff8,
 	// A rule's key, exclusive-or the cgroup of a container that it selects.
@@ -233,6 +235,7 @@ enum fixed_node {
 	NODE_POLICY,
 	NODE_ISOLATION,
 	NODE_LOCK,
+	NODE_HOLD,
 	// For fences, these stand for every procfs, every sysfs, and all pipes, sockets and memfds.
 	NODE_PROC,
 	NODE_SYS,

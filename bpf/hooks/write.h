@@ -2,8 +2,7 @@
 // Every way of changing a file, other than through a descriptor that was opened for writing.
 #pragma once
 
-#include "hooks/hook.h"
-#include "tree/locate.h"
+#include "hooks/mount.h"
 
 // To write under a nested rule, an overlay first copies up the directories above it, whose rules the process
 // need not have. It makes each in its work directory, moves it into place, and sets its parent's attributes.
@@ -131,9 +130,13 @@ static __always_inline int guard_new_name(u64 from, u64 to, u32 flags)
 		return 0;
 	places = (u64)locate(from, generation, PLACE_BRANCH) << 32;
 	places |= locate(to, generation, PLACE_BRANCH);
-	return errno_if(is_watched(places >> 32 | places) &&
-				decide_both_ends(from, to, places, flags, generation),
-			EACCES);
+	if (!is_watched(places >> 32 | places))
+		return 0;
+	if (decide_both_ends(from, to, places, flags, generation))
+		return errno_if(true, EACCES);
+	return errno_if(flags & REQUEST_WITH_BENEATH && places & (PLACE_COVERED | PLACE_BRANCH) &&
+				!(places >> 32 & PLACE_COVERED) && graft_what_it_carries(from),
+			ENOSPC);
 }
 
 __noinline bool guard_new_device(u64 dentry)

@@ -13,11 +13,14 @@ static __always_inline bool has_relaxation(u64 key)
 	return until && bpf_ktime_get_boot_ns() < *until;
 }
 
+static __always_inline bool is_relaxed(const struct rule *rule)
+{
+	return !(rule->flags & RULE_NEVER_RELAXED) && (has_relaxation(rule->key) || has_relaxation(0));
+}
+
 static __always_inline u32 action_of(const struct rule *rule)
 {
-	if (!(rule->flags & RULE_NEVER_RELAXED) && (has_relaxation(rule->key) || has_relaxation(0)))
-		return ACTION_AUDIT;
-	return rule->action;
+	return is_relaxed(rule) ? ACTION_AUDIT : rule->action;
 }
 
 static __always_inline u64 violation(const struct rule *rule, u32 index, u32 request, u32 action, bool quiet)

@@ -67,6 +67,28 @@ __noinline int disown(u64 task, const struct process *added)
 	return 0;
 }
 
+// A container that is renamed or relabelled leaves the programs that no longer select it. Their paths are
+// gone from its files, so a fence would refuse it everything.
+__noinline int leave_if_deselected(struct launch *launch, u32 membership)
+{
+	struct program *program;
+
+	if (launch && launch->container_set && (program = program_of(membership, launch->generation)) &&
+	    program->flags & PROGRAM_HAS_CONTAINER &&
+	    !set_has(launch->container_set, slot_of(membership), launch->generation))
+		withdraw(process_of(launch->task), membership);
+	return 0;
+}
+
+__noinline int leave_deselected(struct launch *launch)
+{
+	struct process *process = launch ? process_of(launch->task) : NULL;
+
+	for (int i = 0; process && i < MAX_MEMBERSHIPS; i++)
+		leave_if_deselected(launch, process->memberships[i]);
+	return 0;
+}
+
 // The kernel side did not see the script being opened, so this goes by the path among the arguments.
 __noinline bool turn_to_script(struct launch *launch, const struct adoption *known)
 {
@@ -106,6 +128,7 @@ __noinline u32 adopt(u64 task, u64 stamp, u64 generation, u64 places)
 		known = NULL;
 	}
 	identify(&launch);
+	leave_deselected(&launch);
 	copy_from_parent(&launch);
 	follow_successors(&launch);
 	if (turn_to_script(&launch, known))

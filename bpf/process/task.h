@@ -151,11 +151,15 @@ __noinline bool member_logs(u32 membership, u32 flag, u64 generation)
 	return program && program->flags & flag && has_user(program, bpf_get_current_task());
 }
 
+// In the clock ticks of /proc/PID/stat.
+static __always_inline u64 start_of(u64 task)
+{
+	return PEEK(task_struct, leader_of(task), start_boottime) / NANOSECONDS_PER_TICK;
+}
+
 __noinline bool is_sensor(u64 task)
 {
-	return PEEK(task_struct, task, tgid) == ledger.sensor_pid &&
-	       PEEK(task_struct, leader_of(task), start_boottime) / NANOSECONDS_PER_TICK ==
-		       ledger.sensor_start;
+	return PEEK(task_struct, task, tgid) == ledger.sensor_pid && start_of(task) == ledger.sensor_start;
 }
 
 // Whether the policy, or one of the current process's programs, asks for access records.

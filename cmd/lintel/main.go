@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 
 	"github.com/lintel/lintel/internal/cli/display"
+	"github.com/lintel/lintel/internal/cli/standin"
 )
 
 // environment is all that a command takes from its process.
@@ -28,6 +29,10 @@ const softMemoryLimit = 192 << 20
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
+	}
+	if standin.IsLaunched() {
+		keepMemorySmall()
+		os.Exit(runStandIn())
 	}
 	os.Exit(execute(context.Background(), environment{os.Args[1:], os.Environ(), os.Stdin, os.Stdout, os.Stderr}))
 }

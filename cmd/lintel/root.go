@@ -42,6 +42,7 @@ func newRoot(env environment) *cobra.Command {
 		newBench(env),
 		newHook(env),
 		newRuntime(env),
+		newEndWaits(env),
 		newUninstall(env),
 		newMan(),
 		newVersion(env),

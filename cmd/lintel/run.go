@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lintel/lintel/agent"
+	"github.com/lintel/lintel/internal/cli/standin"
 	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/nonblock"
 	"github.com/lintel/lintel/internal/settings"
@@ -41,12 +43,17 @@ func newRun(env environment) *cobra.Command {
 			log, closeLog := env.newLog(s)
 			defer closeLog()
 
+			standin.Relieve(ctx, s)
 			running, err := agent.Start(context.WithoutCancel(ctx), agent.Options{
 				Settings: settings.Seal(s), Version: currentVersion(), Stdout: env.stdout, Log: log,
 				OnHealth: tellSystemd(), OnReload: spareMemory, OnRecompile: shrinkSoon,
+				OnHold: sync.OnceFunc(func() { go startEndWaits(s, log) }),
 			})
 			if err != nil {
 				return err
+			}
+			if err := standin.Install(s); err != nil {
+				log.Warn("after a reboot, pods will run before the policy is in force", "nri_plugin_dir", s.NRIPluginDir, "error", err)
 			}
 			debug.FreeOSMemory()
 			defer context.AfterFunc(ctx, running.Stop)()

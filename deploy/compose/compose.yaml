@@ -21,7 +21,7 @@ services:
     network_mode: host
     read_only: true
     cap_drop: [ALL]
-    cap_add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH]
+    cap_add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, KILL]
     security_opt: [apparmor=unconfined, label=disable]
     volumes:
       - /:/host:ro,rslave

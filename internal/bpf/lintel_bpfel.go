@@ -24,6 +24,14 @@ const (
 	CActionACTION_COUNT   CAction = 5
 )
 
+type CAdmission uint32
+
+const (
+	CAdmissionADMISSION_REFUSED      CAdmission = 1
+	CAdmissionADMISSION_OF_CONTAINER CAdmission = 2
+	CAdmissionADMISSION_OF_POD       CAdmission = 3
+)
+
 type CAdoption struct {
 	_             structs.HostLayout
 	Stamp         uint64
@@ -205,13 +213,14 @@ const (
 	CFixedNodeNODE_POLICY      CFixedNode = 0
 	CFixedNodeNODE_ISOLATION   CFixedNode = 1
 	CFixedNodeNODE_LOCK        CFixedNode = 2
-	CFixedNodeNODE_PROC        CFixedNode = 3
-	CFixedNodeNODE_SYS         CFixedNode = 4
-	CFixedNodeNODE_PATHLESS    CFixedNode = 5
-	CFixedNodeNODE_ANY_FILE    CFixedNode = 6
-	CFixedNodeNODE_ANY_PEER    CFixedNode = 7
-	CFixedNodeNODE_HARDEN      CFixedNode = 8
-	CFixedNodeNODE_FIXED_COUNT CFixedNode = 24
+	CFixedNodeNODE_HOLD        CFixedNode = 3
+	CFixedNodeNODE_PROC        CFixedNode = 4
+	CFixedNodeNODE_SYS         CFixedNode = 5
+	CFixedNodeNODE_PATHLESS    CFixedNode = 6
+	CFixedNodeNODE_ANY_FILE    CFixedNode = 7
+	CFixedNodeNODE_ANY_PEER    CFixedNode = 8
+	CFixedNodeNODE_HARDEN      CFixedNode = 9
+	CFixedNodeNODE_FIXED_COUNT CFixedNode = 25
 )
 
 type CFold uint32
@@ -252,6 +261,13 @@ const (
 	CHardeningHARDEN_ROOM           CHardening = 16
 )
 
+type CHold struct {
+	_       structs.HostLayout
+	Cgroup  uint64
+	Since   uint64
+	Started uint64
+}
+
 type CInvalidation uint32
 
 const (
@@ -277,7 +293,12 @@ type CLedger struct {
 	SpareWord      uint32
 	RelaxedUntil   uint64
 	RelaxedRule    uint64
-	Spare          [16]uint32
+	SensorSeen     uint64
+	HoldLimit      uint64
+	SensorName     uint64
+	HoldsEnded     uint64
+	HoldTime       uint64
+	Spare          [6]uint32
 	Folds          [8192]uint64
 }
 
@@ -291,6 +312,9 @@ const (
 	CLedgerLimitLATENCY_BUCKETS CLedgerLimit = 36
 	CLedgerLimitREASON_ROOM     CLedgerLimit = 8
 	CLedgerLimitMAX_RELAXATIONS CLedgerLimit = 64
+	CLedgerLimitMAX_HOLDS       CLedgerLimit = 2048
+	CLedgerLimitMAX_ADMISSIONS  CLedgerLimit = 16384
+	CLedgerLimitDOORBELL_BYTES  CLedgerLimit = 65536
 )
 
 type CLimit uint32
@@ -316,17 +340,18 @@ const (
 type CLink uint32
 
 const (
-	CLinkLINK_FIRST_FREE     CLink = 1073741824
-	CLinkLINK_SCRIPT_NAMES   CLink = 2147483640
-	CLinkLINK_RULE_CGROUPS   CLink = 2147483641
-	CLinkLINK_SUCCESSORS     CLink = 2147483642
-	CLinkLINK_FENCED_DEVICES CLink = 2147483643
-	CLinkLINK_WILDCARDS      CLink = 2147483644
-	CLinkLINK_VARIABLES      CLink = 2147483645
-	CLinkLINK_DEVICES        CLink = 2147483646
-	CLinkLINK_CGROUPS        CLink = 2147483647
-	CLinkLINK_IPV4           CLink = 2147483520
-	CLinkLINK_IPV6           CLink = 2147483584
+	CLinkLINK_FIRST_FREE       CLink = 1073741824
+	CLinkLINK_MOUNT_NAMESPACES CLink = 2147483639
+	CLinkLINK_SCRIPT_NAMES     CLink = 2147483640
+	CLinkLINK_RULE_CGROUPS     CLink = 2147483641
+	CLinkLINK_SUCCESSORS       CLink = 2147483642
+	CLinkLINK_FENCED_DEVICES   CLink = 2147483643
+	CLinkLINK_WILDCARDS        CLink = 2147483644
+	CLinkLINK_VARIABLES        CLink = 2147483645
+	CLinkLINK_DEVICES          CLink = 2147483646
+	CLinkLINK_CGROUPS          CLink = 2147483647
+	CLinkLINK_IPV4             CLink = 2147483520
+	CLinkLINK_IPV6             CLink = 2147483584
 )
 
 type CLookupBit uint32
@@ -552,6 +577,11 @@ const (
 	CReasonREASON_WAY_OUT            CReason = 15
 	CReasonREASON_BROUGHT_IN         CReason = 16
 	CReasonREASON_OTHER_FAMILY       CReason = 17
+	CReasonREASON_RULES_CANNOT_HOLD  CReason = 18
+	CReasonREASON_NOT_WAITED_FOR     CReason = 19
+	CReasonREASON_NO_SENSOR          CReason = 20
+	CReasonREASON_WAITED_TOO_LONG    CReason = 21
+	CReasonREASON_CANNOT_WAIT        CReason = 22
 )
 
 type CRule struct {
@@ -720,15 +750,18 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	CMapAdmissions           = "admissions"
 	CMapAdoptions            = "adoptions"
 	CMapAskedDigests         = "asked_digests"
 	CMapChunks               = "chunks"
 	CMapCounters             = "counters"
 	CMapDigests              = "digests"
+	CMapDoorbell             = "doorbell"
 	CMapEvents               = "events"
 	CMapFilesystems          = "filesystems"
 	CMapGrafts               = "grafts"
 	CMapHandover             = "handover"
+	CMapHolds                = "holds"
 	CMapManifest             = "manifest"
 	CMapMountPoints          = "mount_points"
 	CMapMovers               = "movers"
@@ -750,6 +783,7 @@ const (
 	CProgExecCommits         = "exec_commits"
 	CProgExecConfined        = "exec_confined"
 	CProgExecFileless        = "exec_fileless"
+	CProgExecHeld            = "exec_held"
 	CProgExecStarts          = "exec_starts"
 	CProgFenceMount          = "fence_mount"
 	CProgFenceUnmount        = "fence_unmount"
@@ -774,6 +808,7 @@ const (
 	CProgMapOpened           = "map_opened"
 	CProgMountAsked          = "mount_asked"
 	CProgMountMoved          = "mount_moved"
+	CProgMountReturns        = "mount_returns"
 	CProgMounterFreed        = "mounter_freed"
 	CProgMoveEnds            = "move_ends"
 	CProgMoveStarts          = "move_starts"
@@ -847,6 +882,7 @@ type CProgramSpecs struct {
 	ExecCommits         *ebpf.ProgramSpec `ebpf:"exec_commits"`
 	ExecConfined        *ebpf.ProgramSpec `ebpf:"exec_confined"`
 	ExecFileless        *ebpf.ProgramSpec `ebpf:"exec_fileless"`
+	ExecHeld            *ebpf.ProgramSpec `ebpf:"exec_held"`
 	ExecStarts          *ebpf.ProgramSpec `ebpf:"exec_starts"`
 	FenceMount          *ebpf.ProgramSpec `ebpf:"fence_mount"`
 	FenceUnmount        *ebpf.ProgramSpec `ebpf:"fence_unmount"`
@@ -871,6 +907,7 @@ type CProgramSpecs struct {
 	MapOpened           *ebpf.ProgramSpec `ebpf:"map_opened"`
 	MountAsked          *ebpf.ProgramSpec `ebpf:"mount_asked"`
 	MountMoved          *ebpf.ProgramSpec `ebpf:"mount_moved"`
+	MountReturns        *ebpf.ProgramSpec `ebpf:"mount_returns"`
 	MounterFreed        *ebpf.ProgramSpec `ebpf:"mounter_freed"`
 	MoveEnds            *ebpf.ProgramSpec `ebpf:"move_ends"`
 	MoveStarts          *ebpf.ProgramSpec `ebpf:"move_starts"`
@@ -895,15 +932,18 @@ type CProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type CMapSpecs struct {
+	Admissions     *ebpf.MapSpec `ebpf:"admissions"`
 	Adoptions      *ebpf.MapSpec `ebpf:"adoptions"`
 	AskedDigests   *ebpf.MapSpec `ebpf:"asked_digests"`
 	Chunks         *ebpf.MapSpec `ebpf:"chunks"`
 	Counters       *ebpf.MapSpec `ebpf:"counters"`
 	Digests        *ebpf.MapSpec `ebpf:"digests"`
+	Doorbell       *ebpf.MapSpec `ebpf:"doorbell"`
 	Events         *ebpf.MapSpec `ebpf:"events"`
 	Filesystems    *ebpf.MapSpec `ebpf:"filesystems"`
 	Grafts         *ebpf.MapSpec `ebpf:"grafts"`
 	Handover       *ebpf.MapSpec `ebpf:"handover"`
+	Holds          *ebpf.MapSpec `ebpf:"holds"`
 	Manifest       *ebpf.MapSpec `ebpf:"manifest"`
 	MountPoints    *ebpf.MapSpec `ebpf:"mount_points"`
 	Movers         *ebpf.MapSpec `ebpf:"movers"`
@@ -954,15 +994,18 @@ func (o *CObjects) Close() error {
 //
 // It can be passed to LoadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type CMaps struct {
+	Admissions     *ebpf.Map `ebpf:"admissions"`
 	Adoptions      *ebpf.Map `ebpf:"adoptions"`
 	AskedDigests   *ebpf.Map `ebpf:"asked_digests"`
 	Chunks         *ebpf.Map `ebpf:"chunks"`
 	Counters       *ebpf.Map `ebpf:"counters"`
 	Digests        *ebpf.Map `ebpf:"digests"`
+	Doorbell       *ebpf.Map `ebpf:"doorbell"`
 	Events         *ebpf.Map `ebpf:"events"`
 	Filesystems    *ebpf.Map `ebpf:"filesystems"`
 	Grafts         *ebpf.Map `ebpf:"grafts"`
 	Handover       *ebpf.Map `ebpf:"handover"`
+	Holds          *ebpf.Map `ebpf:"holds"`
 	Manifest       *ebpf.Map `ebpf:"manifest"`
 	MountPoints    *ebpf.Map `ebpf:"mount_points"`
 	Movers         *ebpf.Map `ebpf:"movers"`
@@ -983,15 +1026,18 @@ type CMaps struct {
 
 func (m *CMaps) Close() error {
 	return _CClose(
+		m.Admissions,
 		m.Adoptions,
 		m.AskedDigests,
 		m.Chunks,
 		m.Counters,
 		m.Digests,
+		m.Doorbell,
 		m.Events,
 		m.Filesystems,
 		m.Grafts,
 		m.Handover,
+		m.Holds,
 		m.Manifest,
 		m.MountPoints,
 		m.Movers,
@@ -1032,6 +1078,7 @@ type CPrograms struct {
 	ExecCommits         *ebpf.Program `ebpf:"exec_commits"`
 	ExecConfined        *ebpf.Program `ebpf:"exec_confined"`
 	ExecFileless        *ebpf.Program `ebpf:"exec_fileless"`
+	ExecHeld            *ebpf.Program `ebpf:"exec_held"`
 	ExecStarts          *ebpf.Program `ebpf:"exec_starts"`
 	FenceMount          *ebpf.Program `ebpf:"fence_mount"`
 	FenceUnmount        *ebpf.Program `ebpf:"fence_unmount"`
@@ -1056,6 +1103,7 @@ type CPrograms struct {
 	MapOpened           *ebpf.Program `ebpf:"map_opened"`
 	MountAsked          *ebpf.Program `ebpf:"mount_asked"`
 	MountMoved          *ebpf.Program `ebpf:"mount_moved"`
+	MountReturns        *ebpf.Program `ebpf:"mount_returns"`
 	MounterFreed        *ebpf.Program `ebpf:"mounter_freed"`
 	MoveEnds            *ebpf.Program `ebpf:"move_ends"`
 	MoveStarts          *ebpf.Program `ebpf:"move_starts"`
@@ -1083,6 +1131,7 @@ func (p *CPrograms) Close() error {
 		p.ExecCommits,
 		p.ExecConfined,
 		p.ExecFileless,
+		p.ExecHeld,
 		p.ExecStarts,
 		p.FenceMount,
 		p.FenceUnmount,
@@ -1107,6 +1156,7 @@ func (p *CPrograms) Close() error {
 		p.MapOpened,
 		p.MountAsked,
 		p.MountMoved,
+		p.MountReturns,
 		p.MounterFreed,
 		p.MoveEnds,
 		p.MoveStarts,

@@ -6,6 +6,7 @@ package compile
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/eval"
@@ -48,6 +49,8 @@ type Compiler struct {
 	resolver *resolve.Resolver
 	// tenants holds what is known of each, by name.
 	tenants map[string]*history
+	// rootless is the part of the policy that binds rootless containers, once there has been one.
+	rootless *spec.Policy
 }
 
 // New returns a compiler that has seen nothing of the host.
@@ -62,16 +65,24 @@ func (c *Compiler) Forget() { c.resolver = resolve.New(c.policy, c.options) }
 func (c *Compiler) Succeed(before *Compiler) {
 	c.tenants = map[string]*history{}
 	for name, known := range before.tenants {
-		c.tenants[name] = &history{good: known.good}
+		// A user's tenant is part of the policy, and is replaced with it.
+		if known.good == nil || known.good.Owner == 0 {
+			c.tenants[name] = &history{good: known.good}
+		}
 	}
 }
 
 // Compile binds the policy to a host. Its error is spec.Problems, unless the host cannot be read, and never a tenant's.
 func (c *Compiler) Compile(host spec.Host, earlier Earlier) (*Compiled, error) {
-	return c.admitTenants(host.Tenants, func(tenants []*spec.Tenant) (*Compiled, error) {
+	users := c.rootlessTenants(host.Containers)
+	compiled, err := c.admitTenants(slices.Concat(host.Tenants, users), func(tenants []*spec.Tenant) (*Compiled, error) {
 		host.Tenants = tenants
 		return c.compile(host, earlier)
 	})
+	if err == nil {
+		compiled.withholdRootless(users, host.Containers)
+	}
+	return compiled, err
 }
 
 func (c *Compiler) compile(host spec.Host, earlier Earlier) (*Compiled, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/internal/status"
@@ -19,40 +18,53 @@ func (u Unheld) Error() string { return fmt.Sprintf("rules cannot hold in %d con
 // admit adds a container that is about to start. If the policy selects it, admit returns once its rules are in force,
 // or with the reason why it must not start.
 func (t *Tracker) admit(ctx context.Context, a Announcement) error {
-	err := t.putInForce(ctx, a)
+	return t.refusal(a.ID, t.putInForce(ctx, a))
+}
+
+// refusal logs why a container's rules are not in force, and returns what to tell its engine.
+func (t *Tracker) refusal(id string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case t.options.Audit:
-		t.options.Log.Warn("without audit, a container would be stopped from starting, because its rules are not in force", "container", a.ID, "error", err)
+		t.options.Log.Warn("without audit, a container would be stopped from starting, because its rules are not in force", "container", id, "error", err)
 		return nil
 	}
-	t.options.Log.Error("a container was stopped from starting, because its rules are not in force", "container", a.ID, "error", err)
+	t.options.Log.Error("a container was stopped from starting, because its rules are not in force", "container", id, "error", err)
 	return fmt.Errorf("lintel could not put the container's rules in force: %w", err)
 }
 
 func (t *Tracker) putInForce(ctx context.Context, a Announcement) error {
-	if a.Unnamed != "" && hasSelectors(t.policy.Load()) {
+	p := t.policy.Load()
+	if a.Unnamed != "" && hasSelectors(p) {
 		return errors.New("it cannot tell whether the policy selects it: " + a.Unnamed)
 	}
-	known, changed, err := t.merge(a)
+	c, known, changed, err := t.merge(a)
 	if err != nil {
 		t.name(a.Workload)
 	}
-	if !t.selects(known) {
+	if !p.Selects(known.container()) {
 		if changed {
 			t.wake()
+		}
+		if err == nil {
+			t.options.Gate.Admit(p.Digest, c.cgroup.id)
 		}
 		return nil
 	}
 	if err != nil {
 		return err
 	}
+	return t.awaitRules(ctx, c.key())
+}
+
+// awaitRules returns policy.Problems if they cannot hold in the container.
+func (t *Tracker) awaitRules(ctx context.Context, key string) error {
 	// One that has just ended may still hold a volume that this one needs.
 	t.dropEnded()
-	err = t.waitUntilPublished(ctx, true)
+	err := t.waitUntilPublished(ctx, true)
 	if unheld, partly := errors.AsType[Unheld](err); partly {
-		if problems := unheld[a.ID]; problems != nil {
+		if problems := unheld[key]; problems != nil {
 			return problems
 		}
 		return nil
@@ -64,10 +76,6 @@ func (t *Tracker) putInForce(ctx context.Context, a Announcement) error {
 func (t *Tracker) release(ctx context.Context) {
 	t.dropEnded()
 	_ = t.waitUntilPublished(ctx, false) // The engine goes on whatever the outcome.
-}
-
-func (t *Tracker) selects(a Announcement) bool {
-	return slices.ContainsFunc(selectors(t.policy.Load()), func(s selector) bool { return s.Matches(a.container()) })
 }
 
 // hasSelectors reports whether containers can change what a policy compiles to.

@@ -2,6 +2,7 @@ package containers
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/lintel/lintel/sensor"
 )
@@ -15,27 +16,38 @@ var (
 	podUIDKeys    = []string{"io.kubernetes.cri.sandbox-uid", "io.kubernetes.pod.uid"}
 )
 
-func first(annotations map[string]string, keys []string) (value string) {
+func valuesOf(annotations map[string]string, keys []string) (values []string) {
 	for _, key := range keys {
-		value = cmp.Or(value, annotations[key])
+		values = append(values, annotations[key])
 	}
-	return value
+	return values
+}
+
+func first(annotations map[string]string, keys []string) string {
+	return cmp.Or(valuesOf(annotations, keys)...)
 }
 
 // imageOf returns an image's name and its others. CRI-O has the one that was asked for, which may be a bare id,
 // and one of those that it has stored the image under.
-func imageOf(annotations map[string]string, fallback string) (image string, aliases []string) {
-	for _, key := range imageKeys {
-		if name := annotations[key]; name != "" && (image == "" || isID(image)) {
-			image = name
-		} else if name != "" {
-			aliases = append(aliases, name)
+func imageOf(annotations map[string]string, fallback string, digests ...string) (image string, aliases []string) {
+	for _, name := range append(valuesOf(annotations, imageKeys), fallback) {
+		if name == "" {
+			continue
 		}
+		if image == "" || isID(image) {
+			image = name
+		}
+		aliases = slices.Concat(aliases, []string{name}, spellings(name, digests...))
 	}
-	return cmp.Or(image, fallback), aliases
+	return image, aliases
 }
 
-// fromAnnotations is all that a hook is told. The annotations serve as labels.
+func isSandbox(annotations map[string]string) bool {
+	return annotations["io.kubernetes.cri.container-type"] == "sandbox" || annotations["io.kubernetes.docker.type"] == "podsandbox" ||
+		annotations["io.container.manager"] == crio && annotations["io.kubernetes.cri-o.ContainerType"] == "sandbox"
+}
+
+// fromAnnotations is all that a bundle says. The annotations serve as labels.
 func fromAnnotations(id string, annotations map[string]string) Announcement {
 	a := Announcement{Labels: annotations, Engine: bareRuntime, Workload: sensor.Workload{
 		ID: id, Name: cmp.Or(first(annotations, nameKeys), id),

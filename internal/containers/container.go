@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
+	"sync/atomic"
 
 	"github.com/lintel/lintel/policy"
 )
@@ -14,13 +16,29 @@ var errEnded = errors.New("the container has ended")
 type container struct {
 	identity identity
 	// known is the merged identity.
-	known   Announcement
-	pid     int
-	started uint64
-	late    bool
-	cgroup  cgroup
-	view    *view
+	known          Announcement
+	pid            int
+	started        uint64
+	late           bool
+	cgroup         cgroup
+	view           *view
+	mountNamespace uint32
+	// lacksLabels is set until Podman has been asked for them.
+	lacksLabels atomic.Bool
+	// isAdmitted belongs to the publisher.
+	isAdmitted bool
+	id         string
 }
+
+// keyOf keeps a user from taking the place of another's container by using its id.
+func keyOf(id string, group cgroup) string {
+	if group.owner == 0 {
+		return id
+	}
+	return fmt.Sprint(id, "@", group.owner)
+}
+
+func (c *container) key() string { return keyOf(c.id, c.cgroup) }
 
 func open(hostRoot string, a Announcement) (*container, error) {
 	started, err := startTime(a.PID)
@@ -30,7 +48,8 @@ func open(hostRoot string, a Announcement) (*container, error) {
 	if cmp.Or(a.Started, started) != started {
 		return nil, errEnded
 	}
-	c := &container{identity: identity{}, pid: a.PID, started: started, late: a.Late}
+	c := &container{identity: identity{}, id: a.ID, pid: a.PID, started: started, late: a.Late, mountNamespace: mountNamespace(a.PID)}
+	c.lacksLabels.Store(true)
 	if c.cgroup, err = findCgroup(hostRoot, a.PID, a.ID); err != nil {
 		return nil, err
 	}
@@ -40,14 +59,18 @@ func open(hostRoot string, a Announcement) (*container, error) {
 	return c, nil
 }
 
-func (c *container) hear(a Announcement) {
+// hear reports whether it is news to the policy.
+func (c *container) hear(a Announcement) (changed bool) {
+	before := c.known
 	c.known = c.identity.hear(a)
-	c.known.PID, c.known.Started, c.known.Late, c.known.RootFS = c.pid, c.started, c.late, ""
+	c.known.ID, c.known.PID, c.known.Started, c.known.Late, c.known.RootFS = c.id, c.pid, c.started, c.late, ""
+	return before.PID == 0 || !reflect.DeepEqual(before.container(), c.known.container())
 }
 
 func (c *container) forPolicy() policy.Container {
 	described := c.known.container()
-	described.Cgroup, described.Files = c.cgroup.id, c.view
+	described.ID, described.Cgroup, described.Owner = c.key(), c.cgroup.id, c.cgroup.owner
+	described.Files, described.MountNamespace = c.view, c.mountNamespace
 	return described
 }
 

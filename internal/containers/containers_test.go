@@ -80,10 +80,10 @@ func TestAnnouncementWaitsForTheNextSensor(t *testing.T) {
 	if err := announce(dir, Announcement{Workload: sensor.Workload{ID: id}, PID: 7, RootFS: "/rootfs"}); !errors.Is(err, ErrNoSensor) {
 		t.Fatalf("got %v", err)
 	}
-	if got := remembered(dir); len(got) != 1 || got[0].ID != id || got[0].PID != 7 || got[0].RootFS != "" {
+	if got := remembered(dir); len(got) != 1 || got[id].ID != id || got[id].PID != 7 || got[id].RootFS != "" {
 		t.Errorf("got %+v", got)
 	}
-	if forget(dir, id); remembered(dir) != nil {
+	if forget(dir, id); len(remembered(dir)) > 0 {
 		t.Error("still remembered")
 	}
 }

@@ -15,7 +15,7 @@ import (
 const hookTimeout = 30 * time.Second
 
 // ErrNoSensor means that a container could not be announced.
-var ErrNoSensor = errors.New("no sensor is running, so the container has no rules of its own until one is")
+var ErrNoSensor = errors.New("no sensor is running to put the container's rules in force")
 
 type hookRequest struct {
 	Announcement
@@ -32,9 +32,9 @@ func hookSocket(runDir string) string { return filepath.Join(runDir, "containers
 func announce(runDir string, a Announcement) error {
 	err := call(runDir, hookRequest{Announcement: a})
 	if errors.Is(err, ErrNoSensor) {
-		// By the time a sensor reads this, the container runs, and its root is its own.
+		// By the time a sensor reads this, the container's root is its own.
 		a.Late, a.RootFS = true, ""
-		return errors.Join(err, remember(runDir, a))
+		return errors.Join(err, remember(runDir, a.ID, a))
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (t *Tracker) answerHook(conn net.Conn) {
 		t.release(ctx)
 	} else if err == nil {
 		request.Engine, request.Source = cmp.Or(request.Engine, bareRuntime), viaHook
-		t.noteHook(request.Engine)
+		t.links.set(request.Engine, viaHook, nil)
 		err = t.admit(ctx, request.Announcement)
 	}
 	var reply hookReply

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/distribution/reference"
-
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -18,7 +16,7 @@ const (
 	podman     = "podman"
 	containerd = "containerd"
 	crio       = "cri-o"
-	// bareRuntime stands for whatever else runs the hook.
+	// bareRuntime stands for whatever else runs a container.
 	bareRuntime = "OCI runtime"
 )
 
@@ -27,21 +25,28 @@ type source int
 
 const (
 	viaHook source = iota
-	viaCLI
+	viaBundle
 	viaAPI
 	viaCRI
 	viaNRI
+	viaKubernetes
 )
 
-func (s source) String() string { return [...]string{"hook", "CLI", "API", "CRI", "NRI"}[s] }
+func (s source) String() string {
+	return [...]string{"hook", "hold", "API", "CRI", "NRI", "Kubernetes"}[s]
+}
 
 // Announcement is what one source says of a container. Hooks and stored files of earlier releases use its field names.
 type Announcement struct {
 	sensor.Workload
 	ImageAliases []string
 	Labels       map[string]string
-	Engine       string
-	Source       source
+	// PodLabels win over Labels, since they are the ones that cluster policy governs.
+	PodLabels map[string]string
+	// LacksLabels is set when Podman has not been asked for them.
+	LacksLabels bool
+	Engine      string
+	Source      source
 	// Unnamed says why the engine's name, image and labels are missing.
 	Unnamed string
 	// Late is set when the container was running before any sensor heard of it.
@@ -56,7 +61,7 @@ type Announcement struct {
 
 func (a Announcement) container() policy.Container {
 	return policy.Container{
-		ID: a.ID, Namespace: a.Namespace, Pod: a.Pod, Name: a.Name, Image: a.Image, ImageAliases: a.ImageAliases, Labels: a.Labels,
+		ID: a.ID, Namespace: a.Namespace, Pod: a.Pod, Name: a.Name, Image: a.Image, ImageAliases: a.ImageAliases, Labels: mergeLabels(a.PodLabels, a.Labels),
 	}
 }
 
@@ -66,6 +71,9 @@ func (a Announcement) over(under Announcement) Announcement {
 	a.Namespace, a.Pod, a.PodUID = cmp.Or(a.Namespace, under.Namespace), cmp.Or(a.Pod, under.Pod), cmp.Or(a.PodUID, under.PodUID)
 	a.ImageAliases = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.ImageAliases, under.ImageAliases))))
 	a.Labels, a.Engine = mergeLabels(a.Labels, under.Labels), cmp.Or(a.Engine, under.Engine)
+	if a.PodLabels == nil {
+		a.PodLabels = under.PodLabels
+	}
 	return a
 }
 
@@ -80,7 +88,7 @@ func (i identity) hear(a Announcement) (merged Announcement) {
 	return merged
 }
 
-// mergeLabels lets the first win. A pod's go there, since those are the ones that cluster policy governs.
+// mergeLabels lets the first win.
 func mergeLabels(over, under map[string]string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, under)
@@ -94,22 +102,4 @@ func named(engine, id, name, image string, labels map[string]string) Announcemen
 		Workload: sensor.Workload{ID: id, Name: strings.TrimPrefix(name, "/"), Image: image},
 		Engine:   engine, ImageAliases: spellings(image), Labels: labels,
 	}
-}
-
-// spellings lists the names of an image that Docker takes for one, from "nginx" to "docker.io/library/nginx:latest".
-// Without them a container would escape its rules by how its image was typed.
-func spellings(image string) []string {
-	name, err := reference.ParseNormalizedNamed(image)
-	if err != nil || isID(image) {
-		return nil
-	}
-	name = reference.TagNameOnly(name)
-	full, short := name.String(), reference.FamiliarString(name)
-	return []string{full, short, strings.TrimSuffix(full, ":latest"), strings.TrimSuffix(short, ":latest")}
-}
-
-// isID is true of the full id of a container or an image.
-func isID(text string) bool {
-	id := strings.TrimPrefix(text, "sha256:")
-	return id != "" && reference.IdentifierRegexp.FindString(id) == id
 }

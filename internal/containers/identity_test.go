@@ -42,12 +42,24 @@ func TestAnImageIsSelectedHoweverItWasTyped(t *testing.T) {
 		{"docker.io/library/nginx:1.27", "nginx:1.*", true},
 		{"example.test/app", "example.test/app:latest", true},
 		{"sha256:" + id, "sha256:" + id, true},
+		{"nginx:1.27", "docker.io/nginx:1.27", true},
+		{"nginx:1.27@sha256:" + id, "docker.io/library/nginx:1.27", true},
+		{"nginx:1.27@sha256:" + id, "nginx@sha256:" + id, true},
+		{"nginx@sha256:" + id, "nginx:*", true},
+		{"nginx@sha256:" + id, "nginx", false},
 		{"nginx:1.27", "nginx", false},
 		{"example.test/nginx", "nginx", false},
 		{"", "*nginx*", false},
 	} {
-		if got := (&spec.Selector{Image: c.pattern}).Matches(named(docker, "1", "/web", c.typed, nil).container()); got != c.want {
-			t.Errorf("%q matches %q: %t", c.pattern, c.typed, got)
+		for _, a := range []Announcement{named(docker, "1", "/web", c.typed, nil), fromAnnotations("1", map[string]string{imageKeys[0]: c.typed})} {
+			if got := (&spec.Selector{Image: c.pattern}).Matches(a.container()); got != c.want {
+				t.Errorf("under %s, %q matches %q: %t", a.Engine, c.pattern, c.typed, got)
+			}
 		}
+	}
+	var pulled Announcement
+	pulled.Image, pulled.ImageAliases = imageOf(nil, "nginx:1.27", "docker.io/library/nginx@sha256:"+id)
+	if !(&spec.Selector{Image: "nginx@sha256:" + id}).Matches(pulled.container()) {
+		t.Errorf("an image that was pulled by its tag lacks its digest: %q", pulled.ImageAliases)
 	}
 }

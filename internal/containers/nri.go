@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -76,7 +77,6 @@ func (p *nriPlugin) register() error {
 	}
 	p.engine = session.engine
 	t.links.remove(unknownNRIRuntime, viaNRI)
-	t.links.remove(session.engine, viaCRI)
 	t.links.set(session.engine, viaNRI, nil)
 	p.connected.Store(true)
 	go func() {
@@ -111,7 +111,12 @@ func (s *nriSession) Synchronize(_ context.Context, pods []*api.PodSandbox, cont
 		podsByID[pod.GetId()] = pod
 	}
 	for _, c := range containers {
-		s.tracker.addRunning(s.announcement(podsByID[c.GetPodSandboxId()], c))
+		// One that has yet to run its program is found when it does.
+		if a := s.announcement(podsByID[c.GetPodSandboxId()], c); a.PID != 0 && c.GetState() != api.ContainerState_CONTAINER_CREATED {
+			s.tracker.addRunning(a)
+		} else {
+			s.tracker.name(a.Workload)
+		}
 	}
 	close(s.synchronized)
 	return nil, nil
@@ -149,16 +154,16 @@ func kill(pid int) error {
 func (s *nriSession) announcement(pod *api.PodSandbox, c *api.Container) Announcement {
 	a := Announcement{
 		Workload: sensor.Workload{ID: c.GetId(), Name: c.GetName(), Namespace: pod.GetNamespace(), Pod: pod.GetName(), PodUID: pod.GetUid()},
-		Labels:   mergeLabels(pod.GetLabels(), c.GetLabels()),
-		Engine:   s.engine, Source: viaNRI,
+		Labels:   c.GetLabels(), PodLabels: pod.GetLabels(),
+		Engine: s.engine, Source: viaNRI,
 	}
-	a.Image, a.ImageAliases = imageOf(c.GetAnnotations(), c.GetImage().GetName())
+	a.Image, a.ImageAliases = imageOf(c.GetAnnotations(), c.GetImage().GetName(), c.GetImage().GetDigest())
 	if c.GetState() == api.ContainerState_CONTAINER_STOPPED {
 		return a
 	}
 	// CRI-O up to 1.35 gives no pid.
-	if a.PID = int(c.GetPid()); a.PID == 0 {
-		a.PID = firstProcess(s.tracker.options.HostRoot, c.GetLinux().GetCgroupsPath())
+	if a.PID = int(c.GetPid()); a.PID == 0 && c.GetLinux().GetCgroupsPath() != "" {
+		a.PID = cgroup{dir: filepath.Join(cgroupRoot(s.tracker.options.HostRoot), expandSlice(c.GetLinux().GetCgroupsPath()))}.firstProcess()
 	}
 	return a
 }

@@ -78,7 +78,7 @@ func TestCRIO(t *testing.T) {
 		t.Errorf("it is described as %+v", workload)
 	}
 	want := status.Containers{
-		Engines:   []status.Engine{{Name: crio, Via: []string{"NRI"}, Running: 2}},
+		Engines:   []status.Engine{{Name: crio, Via: []string{"hold", "NRI"}, Running: 2}},
 		Selectors: []status.Selector{{Rule: "r", Matches: 2, Late: 1}},
 	}
 	if got := tracker.Status(); !reflect.DeepEqual(got, want) {

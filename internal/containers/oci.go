@@ -1,12 +1,13 @@
 package containers
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"strings"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 )
@@ -33,47 +34,20 @@ func fromState(state specs.State) (Announcement, error) {
 	if state.ID == "" || state.Pid <= 0 || state.Bundle == "" {
 		return Announcement{}, errors.New("the container state needs an id, a pid and a bundle; run the hook at the createRuntime stage")
 	}
-	var spec specs.Spec
-	path := filepath.Join(state.Bundle, "config.json")
-	if err := readJSON(path, &spec); err != nil {
-		return Announcement{}, err
-	}
-	if spec.Root == nil {
-		return Announcement{}, fmt.Errorf("%s names no root", path)
-	}
-	root := spec.Root.Path
-	if !filepath.IsAbs(root) {
-		root = filepath.Join(state.Bundle, root)
-	}
-	a := fromAnnotations(state.ID, mergeLabels(state.Annotations, spec.Annotations))
-
-	// Neither engine's API can be asked now. Podman holds the container's lock, and Docker serves
-	// no request until it has started the containers that have a restart policy.
-	var told Announcement
-	var err error
-	if a.Engine == podman {
-		told, err = askPodman(state)
-	} else if isDockersBundle(state.Bundle) {
-		a.Engine = docker
-		told, err = readDockersRecord(state.ID, root)
-	}
+	a, err := bundle{id: state.ID, dir: state.Bundle, root: "/"}.describe(state.Annotations)
 	if err != nil {
-		a.Unnamed = err.Error()
-	} else if told.ID != "" {
-		a = told.over(a)
+		return a, err
 	}
-	a.PID, a.RootFS = state.Pid, root
+	// A rootless Podman runs the host's hooks too, and cannot reach the sensor.
+	if users, _ := os.ReadFile("/proc/self/uid_map"); a.Engine == podman && strings.Contains(string(users), "4294967295") {
+		ctx, cancel := context.WithTimeout(context.Background(), hookTimeout)
+		defer cancel()
+		labels, err := askPodmanForLabels(ctx, "/", a.ID, os.Getpid(), 0)
+		if a.Labels = mergeLabels(labels, a.Labels); err != nil {
+			a.Unnamed = err.Error()
+		}
+	}
+	a.PID = state.Pid
 	a.Started, err = startTime(a.PID)
 	return a, err
-}
-
-func readJSON(path string, into any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }

@@ -2,113 +2,52 @@ package containers
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-func startTime(pid int) (uint64, error) {
+func statOf(pid int) (procfs.ProcStat, error) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0, err
+		return procfs.ProcStat{}, err
 	}
-	stat, err := process.Stat()
+	return process.Stat()
+}
+
+func startTime(pid int) (uint64, error) {
+	stat, err := statOf(pid)
 	return stat.Starttime, err
 }
 
-type cgroup struct {
-	dir string
-	id  uint64
-}
-
-// findCgroup finds a container's cgroup v2 directory from one of its processes.
-func findCgroup(hostRoot string, pid int, containerID string) (cgroup, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	if err != nil {
-		return cgroup{}, err
-	}
-	_, path, _ := strings.Cut("\n"+string(text), "\n0::")
-	path, _, _ = strings.Cut(path, "\n")
-	// The path starts at our own cgroup namespace's root, wherever that is, so try it at each depth.
-	path = globEscaper.Replace(filepath.Clean("/" + path))
-	const deepest = 8
-	for depth := range deepest {
-		dirs, _ := filepath.Glob(filepath.Join(globEscaper.Replace(hostRoot), "sys/fs/cgroup", strings.Repeat("/*", depth), path))
-		for _, dir := range dirs {
-			members, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs"))
-			if _, err := os.Stat(filepath.Join(dir, "cgroup.events")); err == nil && slices.Contains(strings.Fields(string(members)), strconv.Itoa(pid)) {
-				return statCgroup(containersOwn(dir, containerID))
-			}
-		}
-	}
-	return cgroup{}, fmt.Errorf("process %d has no cgroup of its own under /sys/fs/cgroup; container rules need cgroup v2", pid)
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-
-// containersOwn cuts off the cgroups that a container has made beneath the one named for it.
-func containersOwn(dir, containerID string) string {
-	// A short id may be part of any name.
-	const fullLength = 64
-	before, after, found := strings.Cut(dir, containerID)
-	if !found || len(containerID) < fullLength {
-		return dir
-	}
-	rest, _, _ := strings.Cut(after, "/")
-	return before + containerID + rest
-}
-
-func statCgroup(dir string) (cgroup, error) {
+// mountNamespace is 0 for a process that has gone.
+func mountNamespace(pid int) uint32 {
 	var status unix.Stat_t
-	err := unix.Stat(dir, &status)
-	return cgroup{dir: dir, id: status.Ino}, err
+	_ = unix.Stat(fmt.Sprintf("/proc/%d/ns/mnt", pid), &status)
+	return uint32(status.Ino)
 }
 
-// empty is false when it cannot tell, so that a passing error drops no rules.
-func (c cgroup) empty() bool {
-	events, err := os.ReadFile(filepath.Join(c.dir, "cgroup.events"))
-	return os.IsNotExist(err) || strings.Contains(string(events), "populated 0")
+// runsItsProgram is false while a container's first process is still the runtime's, and may have the host's root.
+func runsItsProgram(pid int) bool {
+	const forkedWithoutExec = 0x40
+	stat, err := statOf(pid)
+	return err == nil && stat.Flags&forkedWithoutExec == 0 && mountNamespace(pid) != mountNamespace(stat.PPID)
 }
 
-// firstProcess returns the oldest process in a cgroup or beneath it, or 0. The path is as an OCI bundle gives it.
-func firstProcess(hostRoot, cgroupsPath string) (pid int) {
-	if cgroupsPath == "" {
-		return 0
+// Explain writes why a container cannot start where its engine collects its errors. The exec itself can only give an errno.
+func Explain(pid int, reason string) {
+	handle, err := unix.Open(fmt.Sprintf("/proc/%d/fd/2", pid), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
 	}
-	var oldest uint64
-	_ = filepath.WalkDir(filepath.Join(hostRoot, "sys/fs/cgroup", expandSlice(cgroupsPath)), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() != "cgroup.procs" {
-			return nil //nolint:nilerr // a cgroup may go at any time
-		}
-		members, _ := os.ReadFile(path)
-		for member := range strings.FieldsSeq(string(members)) {
-			candidate, _ := strconv.Atoi(member)
-			if started, err := startTime(candidate); err == nil && (pid == 0 || started < oldest) {
-				pid, oldest = candidate, started
-			}
-		}
-		return nil
-	})
-	return pid
-}
-
-// expandSlice turns systemd's "a-b.slice:crio:ID" into "a.slice/a-b.slice/crio-ID.scope". Any other is a path already.
-func expandSlice(cgroupsPath string) (path string) {
-	parts := strings.Split(cgroupsPath, ":")
-	if len(parts) != 3 {
-		return cgroupsPath
+	defer unix.Close(handle)
+	// Anything but a pipe may be a file that the process can only read.
+	var filesystem unix.Statfs_t
+	if unix.Fstatfs(handle, &filesystem) != nil || filesystem.Type != unix.PIPEFS_MAGIC {
+		return
 	}
-	slice := strings.TrimSuffix(parts[0], ".slice")
-	for i, letter := range slice + "-" {
-		if letter == '-' {
-			path = filepath.Join(path, slice[:i]+".slice")
-		}
+	if stderr, err := unix.Open(fmt.Sprint("/proc/self/fd/", handle), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		defer unix.Close(stderr)
+		_, _ = unix.Write(stderr, fmt.Appendf(nil, "%.4000s\n", "lintel: "+reason))
 	}
-	return filepath.Join(path, parts[1]+"-"+parts[2]+".scope")
 }

@@ -1,7 +1,6 @@
 package containers
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,31 +42,14 @@ func (l *links) remove(engine string, via source) {
 	delete(l.state, link{engine, via})
 }
 
-// noteHook takes a hook's call to mean that its engine always makes one, unless the engine's set-up can be seen.
-func (t *Tracker) noteHook(engine string) {
-	if engine != podman && (engine != docker || t.options.DockerSocket == Off) {
-		t.links.set(engine, viaHook, nil)
-	}
-}
-
-var podmanHooks = []string{"/usr/share/containers/oci/hooks.d/lintel.json", "/etc/containers/oci/hooks.d/lintel.json"}
-
-func (t *Tracker) podmanHasHook() bool { return slices.ContainsFunc(podmanHooks, t.options.exists) }
-
-// currentLinks adds what the host's files say of Podman, which has no daemon to ask.
 func (t *Tracker) currentLinks() map[link]error {
 	current := map[link]error{}
 	t.links.mutex.Lock()
+	defer t.links.mutex.Unlock()
 	maps.Copy(current, t.links.state)
-	t.links.mutex.Unlock()
-	_, hasAPI := current[link{podman, viaAPI}]
-	_, hasCLI := current[link{podman, viaCLI}]
-	switch {
-	case !t.options.exists(podmanPath):
-	case t.podmanHasHook():
-		current[link{podman, viaHook}] = nil
-	case !hasAPI && !hasCLI && t.options.PodmanSocket != Off:
-		current[link{podman, viaAPI}] = errors.New("podman.socket is not enabled")
+	// Podman has no daemon that could show that it is there.
+	if t.options.PodmanSocket != Off && t.options.exists(podmanPath) {
+		current[link{podman, viaBundle}] = nil
 	}
 	return current
 }
@@ -81,7 +63,7 @@ func (t *Tracker) Status() (all status.Containers) {
 	}
 	t.mutex.Unlock()
 
-	all.Engines = describeEngines(t.currentLinks(), running)
+	all.Engines, all.Held = describeEngines(t.currentLinks(), running, t.options.Wait > 0), t.waits.list()
 	selecting := selectors(t.policy.Load())
 	for _, s := range selecting {
 		counts := s.owner
@@ -94,8 +76,8 @@ func (t *Tracker) Status() (all status.Containers) {
 		}
 		all.Selectors = append(all.Selectors, counts)
 	}
-	if len(selecting) > 0 && len(all.Engines) == 0 {
-		all.Warnings = []string{`the policy selects containers, but no engine is connected: unless its runtime runs "lintel hook", a container starts WITHOUT its rules`}
+	if len(selecting) > 0 && t.options.Wait == 0 {
+		all.Warnings = []string{"a container that neither NRI nor the hook announces starts WITHOUT its rules, and gets them late; give the sensor CAP_KILL, and a container_wait above 0"}
 	}
 	for _, engine := range all.Engines {
 		all.Warnings = append(all.Warnings, warningsFor(engine, selecting, all.Selectors)...)
@@ -103,7 +85,7 @@ func (t *Tracker) Status() (all status.Containers) {
 	return all
 }
 
-func describeEngines(current map[link]error, running []Announcement) (engines []status.Engine) {
+func describeEngines(current map[link]error, running []Announcement, holds bool) (engines []status.Engine) {
 	counts := map[string]int{}
 	for l := range current {
 		counts[l.engine] = 0
@@ -114,9 +96,12 @@ func describeEngines(current map[link]error, running []Announcement) (engines []
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		engine := status.Engine{Name: name, Running: counts[name], Late: true}
+		engine := status.Engine{Name: name, Running: counts[name], Late: !holds}
+		if holds {
+			engine.Via = []string{viaBundle.String()}
+		}
 		var problems []string
-		for _, via := range []source{viaNRI, viaHook, viaCRI, viaAPI, viaCLI} {
+		for _, via := range []source{viaNRI, viaHook, viaCRI, viaAPI} {
 			if problem, exists := current[link{name, via}]; problem != nil {
 				problems = append(problems, fmt.Sprintf("%s: %v", via, problem))
 			} else if exists {
@@ -129,37 +114,15 @@ func describeEngines(current map[link]error, running []Announcement) (engines []
 	return engines
 }
 
-var remedies = map[string]string{
-	docker:     `make "lintel runtime" its default runtime`,
-	podman:     "link /usr/share/lintel/oci-hook.json to " + podmanHooks[0],
-	containerd: "enable NRI",
-	crio:       "enable NRI",
-}
-
 func warningsFor(engine status.Engine, selecting []selector, counts []status.Selector) (warnings []string) {
 	hasPods := engine.Name != docker && engine.Name != podman || slices.Contains(engine.Via, viaCRI.String())
-	concerned := false
 	for i, s := range selecting {
-		if hasPods || (&spec.Selector{Namespace: s.Namespace, Pod: s.Pod}).Matches(policy.Container{}) {
-			concerned = true
-		} else if counts[i].Matches == 0 {
+		if !hasPods && counts[i].Matches == 0 && !(&spec.Selector{Namespace: s.Namespace, Pod: s.Pod}).Matches(policy.Container{}) {
 			warnings = append(warnings, fmt.Sprintf("%s can match no container of %s, which has no namespaces or pods; select by name, image or labels",
 				s.owner.Owner(), engine.Name))
 		}
 	}
-	// The containerd beneath Docker may answer CRI, and never have a container of its own.
-	idle := engine.Running == 0 && (engine.Name == containerd || strings.Contains(engine.Problem, errNotRunning.Error()))
-	if !concerned || !engine.Late || idle {
-		return warnings
-	}
-	warning := "a container of " + engine.Name + " starts WITHOUT its rules, and gets them late"
-	if len(engine.Via) == 0 {
-		warning = engine.Name + " is not connected, so no selector matches its new containers"
-	}
-	if remedy := remedies[engine.Name]; remedy != "" {
-		warning += "; " + remedy
-	}
-	return append(warnings, warning)
+	return warnings
 }
 
 // logWarnings logs each when it comes up, and again for a new policy.

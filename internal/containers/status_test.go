@@ -31,11 +31,11 @@ func TestStatusSaysWhatCannotMatch(t *testing.T) {
 			}
 		}
 	}
-	want("no engine is connected")
 	n.touch("/usr/bin/podman")
-	want(`rule "pods" can match no container of podman`, "podman is not connected")
-	n.touch(podmanHooks[0])
 	want(`rule "pods" can match no container of podman`)
+	n.options.Wait = 0
+	tracker, _ = n.follow("rules: {web: {container: {name: web}, files: /b}}", nil)
+	want("starts WITHOUT its rules")
 }
 
 // listenInSilence takes connections, counts them, and never answers.
@@ -54,7 +54,7 @@ func (n *node) listenInSilence(socket string) *atomic.Int32 {
 	return &count
 }
 
-func TestRecordsAskNothingOfEnginesThatHang(t *testing.T) {
+func TestRecordsWaitOnlyOnceForEnginesThatHang(t *testing.T) {
 	n := newNode(t)
 	n.options.CRISocket = ""
 	tracker, _ := n.follow("rules: {}", nil)
@@ -65,13 +65,13 @@ func TestRecordsAskNothingOfEnginesThatHang(t *testing.T) {
 		t.Error("a connection would have started Docker")
 	}
 	n.touch("/run/docker.pid")
-	n.await("both have been called", func() bool { return viaDocker.Load() > 0 && viaCRI.Load() > 0 })
+	n.await("Docker has been called", func() bool { return viaDocker.Load() > 0 })
 	const records = 1000
 	for i := range records {
 		tracker.Describe(&sensor.Workload{ID: strconv.Itoa(i)})
 	}
 	// The tracker's own tries are some seconds apart.
-	if calls := viaDocker.Load() + viaCRI.Load(); calls > records/10 || !strings.Contains(problem(), "has not answered") {
+	if calls := viaDocker.Load() + viaCRI.Load(); viaCRI.Load() == 0 || calls > records/10 || !strings.Contains(problem(), "has not answered") {
 		t.Errorf("after %d connections the engines are %s", calls, problem())
 	}
 }

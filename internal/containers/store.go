@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Running containers are stored under the run directory, so that a restarted sensor keeps their rules
@@ -21,12 +22,12 @@ func storePath(runDir, id string) string {
 	return filepath.Join(runDir, "containers", url.PathEscape(id)+".json")
 }
 
-func remember(runDir string, a Announcement) error {
+func remember(runDir, key string, a Announcement) error {
 	data, err := json.Marshal(stored{Version: storeVersion, Announcement: a})
 	if err != nil {
 		return err
 	}
-	path := storePath(runDir, a.ID)
+	path := storePath(runDir, key)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -38,25 +39,28 @@ func remember(runDir string, a Announcement) error {
 
 func forget(runDir, id string) { _ = os.Remove(storePath(runDir, id)) }
 
-func remembered(runDir string) (all []Announcement) {
+// remembered returns them by key.
+func remembered(runDir string) map[string]Announcement {
+	all := map[string]Announcement{}
 	dir := filepath.Dir(storePath(runDir, ""))
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		var s stored
 		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
 		if json.Unmarshal(data, &s) == nil && s.Version == storeVersion {
-			all = append(all, s.Announcement)
+			key, _ := url.PathUnescape(strings.TrimSuffix(entry.Name(), ".json"))
+			all[key] = s.Announcement
 		}
 	}
 	return all
 }
 
 func (t *Tracker) addRemembered() {
-	for _, a := range remembered(t.options.RunDir) {
+	for key, a := range remembered(t.options.RunDir) {
 		if t.add(a) != nil {
 			// Its last records may be waiting in the kernel.
 			t.name(a.Workload)
-			forget(t.options.RunDir, a.ID)
+			forget(t.options.RunDir, key)
 		}
 	}
 }

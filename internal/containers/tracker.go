@@ -1,7 +1,8 @@
 // Package containers follows the host's containers, so that rules can select them and records can name them.
 //
-// A runtime announces a container before it starts, through NRI or the OCI hook. CRI, the API of Docker and Podman,
-// and Podman's command fill in what those miss, late. A container is gone once its cgroup is empty.
+// The kernel holds a new container at its first exec, and the tracker learns who it is from its bundle and its engine.
+// NRI and the OCI hook announce one before that. A scan of the cgroups finds those that run already.
+// A container is gone once its cgroup is empty.
 //
 // It is in layer 5, and may import that layer, sensor and the layers beneath.
 package containers
@@ -9,21 +10,23 @@ package containers
 import (
 	"context"
 	"errors"
-	"io/fs"
+	"fmt"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/sensor"
 )
 
 const (
 	sweepInterval = time.Second
 	retryInterval = 2 * time.Second
+	// mostPerUser bounds what one user's rootless containers cost the sensor.
+	mostPerUser = 256
 	// firstLookTimeout bounds how long an engine that hangs can hold up the sensor's start.
 	firstLookTimeout = 10 * time.Second
 )
@@ -38,7 +41,10 @@ type Options struct {
 	CRISocket, NRISocket, DockerSocket, PodmanSocket string
 	// Audit lets a container start whose rules are not in force.
 	Audit bool
-	Log   *slog.Logger
+	Gate  Gate
+	// Wait is how long the kernel holds a container, or 0 if it holds none.
+	Wait time.Duration
+	Log  *slog.Logger
 }
 
 // Update takes the containers that exist. admitting is set when a selected one waits to start. It may return Unheld.
@@ -50,6 +56,8 @@ type Tracker struct {
 	names   *names
 	links   links
 	nri     *nriPlugin
+	waits   waits
+	turns   turns
 
 	ctx    context.Context
 	update Update
@@ -59,6 +67,7 @@ type Tracker struct {
 
 	mutex     sync.Mutex
 	live      map[string]*container
+	pods      pods
 	dead      []*container
 	waiting   []chan error
 	admitting bool
@@ -95,7 +104,7 @@ func (t *Tracker) Start(ctx context.Context, update Update) error {
 // followEngines returns once each engine has listed its containers, or has failed to.
 func (t *Tracker) followEngines() {
 	var looking sync.WaitGroup
-	for _, follow := range []func(looked func()){t.followCRI, t.dockerAPI().follow, t.podmanAPI().follow, t.followPodmanCLI} {
+	for _, follow := range []func(looked func()){t.followCgroups, t.dockerAPI().follow, t.podmanAPI().follow, t.followPodLabels} {
 		looking.Add(1)
 		go follow(sync.OnceFunc(looking.Done))
 	}
@@ -116,7 +125,9 @@ func (t *Tracker) SetPolicy(p *policy.Policy) {
 		t.nri.connect()
 		go t.repeat(retryInterval, t.nri.connect)
 		go t.repeat(retryInterval, t.logWarnings)
+		go t.followHolds()
 	}
+	t.wake()
 	t.logWarnings()
 }
 
@@ -136,12 +147,8 @@ func (t *Tracker) repeat(interval time.Duration, do func()) {
 	}
 }
 
-// addRunning takes a container that has started without asking. One with no process only gives its name.
+// addRunning takes a container that has started without asking.
 func (t *Tracker) addRunning(a Announcement) {
-	if a.PID == 0 {
-		t.name(a.Workload)
-		return
-	}
 	a.Late = true
 	err := t.add(a)
 	if err == nil {
@@ -149,13 +156,13 @@ func (t *Tracker) addRunning(a Announcement) {
 	}
 	t.name(a.Workload)
 	// A short job may be over by the time that its engine has told of it.
-	if !errors.Is(err, errEnded) && !errors.Is(err, fs.ErrNotExist) && t.selects(a) {
+	if p := t.policy.Load(); !errors.Is(err, errEnded) && !isMissing(err) && p != nil && p.Selects(a.container()) {
 		t.options.Log.Warn("no container rule applies to a container", "container", a.ID, "error", err)
 	}
 }
 
 func (t *Tracker) add(a Announcement) error {
-	_, changed, err := t.merge(a)
+	_, _, changed, err := t.merge(a)
 	if changed {
 		t.wake()
 	}
@@ -163,31 +170,80 @@ func (t *Tracker) add(a Announcement) error {
 }
 
 // merge returns all that is now known of the container, and whether that is news to the policy.
-func (t *Tracker) merge(a Announcement) (known Announcement, changed bool, err error) {
+func (t *Tracker) merge(a Announcement) (c *container, known Announcement, changed bool, err error) {
+	if c, err = open(t.options.HostRoot, a); err != nil {
+		return nil, a, false, err
+	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	c := t.live[a.ID]
-	if old := c; c == nil || c.pid != a.PID {
-		if c, err = open(t.options.HostRoot, a); err != nil {
-			return a, false, err
-		}
-		switch {
-		case old != nil && old.cgroup.id == c.cgroup.id && old.isRunning():
-			// Two sources have named two processes of one run.
-			c.view.close()
-			c = old
-		case old != nil:
-			t.dead = append(t.dead, old)
-		}
-		t.live[a.ID] = c
+	switch old := t.live[c.key()]; {
+	case old != nil && old.cgroup.id == c.cgroup.id && old.isRunning():
+		c.view.close()
+		c = old
+	case old != nil:
+		t.dead = append(t.dead, old)
+	case c.cgroup.owner != 0 && t.countOwnedBy(c.cgroup.owner) >= mostPerUser:
+		c.view.close()
+		return nil, a, false, fmt.Errorf("its user has %d containers already", mostPerUser)
 	}
-	before := c.known
-	c.hear(a)
-	t.names.add(c.known.Workload)
-	if err := remember(t.options.RunDir, c.known); err != nil {
-		t.options.Log.Warn("a restarted sensor may not know this container", "container", a.ID, "error", err)
+	t.live[c.key()] = c
+	if !a.LacksLabels {
+		c.lacksLabels.Store(false)
 	}
-	return c.known, before.PID == 0 || !reflect.DeepEqual(before.container(), c.known.container()), nil
+	changed = c.hear(a)
+	if labels := t.pods.labels[c.known.PodUID]; labels != nil {
+		changed = c.hear(Announcement{Source: viaKubernetes, PodLabels: labels}) || changed
+	}
+	t.store(c)
+	return c, c.known, changed, nil
+}
+
+func (t *Tracker) countOwnedBy(user uint32) (count int) {
+	for _, c := range t.live {
+		if c.cgroup.owner == user {
+			count++
+		}
+	}
+	return count
+}
+
+// store keeps a container's name for its records, and all of it for the next sensor.
+func (t *Tracker) store(c *container) {
+	if first := t.live[c.id]; first == nil || first == c {
+		t.names.add(c.known.Workload)
+	}
+	c.known.LacksLabels = c.lacksLabels.Load()
+	if err := remember(t.options.RunDir, c.key(), c.known); err != nil {
+		t.options.Log.Warn("a restarted sensor may not know this container", "container", c.id, "error", err)
+	}
+}
+
+// revise adds a source's word to the running containers that it is about.
+func (t *Tracker) revise(a Announcement, isAbout func(*container) bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, c := range t.live {
+		if c.cgroup.owner == 0 && isAbout(c) && c.hear(a) {
+			t.store(c)
+			t.wake()
+		}
+	}
+}
+
+func (t *Tracker) rename(id, name string) {
+	t.revise(Announcement{Source: viaAPI, Workload: sensor.Workload{Name: name}}, func(c *container) bool { return c.id == id })
+}
+
+// runIn returns the container that is known to run in a cgroup, or nil.
+func (t *Tracker) runIn(cgroupID uint64) *container {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	for _, c := range t.live {
+		if c.cgroup.id == cgroupID {
+			return c
+		}
+	}
+	return nil
 }
 
 func (t *Tracker) sweep() {
@@ -204,7 +260,7 @@ func (t *Tracker) dropEnded() (dropped bool) {
 			delete(t.live, id)
 			forget(t.options.RunDir, id)
 			// Its last records may still be on their way.
-			t.names.add(c.known.Workload)
+			t.names.get(c.id)
 			t.dead, dropped = append(t.dead, c), true
 		}
 	}
@@ -221,14 +277,27 @@ func (t *Tracker) wake() {
 func (t *Tracker) publish() error {
 	t.mutex.Lock()
 	var list []policy.Container
-	for _, id := range slices.Sorted(maps.Keys(t.live)) {
-		list = append(list, t.live[id].forPolicy())
+	var unadmitted []*container
+	for _, key := range slices.Sorted(maps.Keys(t.live)) {
+		c := t.live[key]
+		if list = append(list, c.forPolicy()); !c.isAdmitted {
+			unadmitted = append(unadmitted, c)
+		}
 	}
+	p := t.policy.Load()
+	spared := t.pods.unselected(t.live, p)
 	waiting, admitting, dead := t.waiting, t.admitting, t.dead
 	t.waiting, t.admitting, t.dead = nil, false, nil
 	t.mutex.Unlock()
 
 	err := t.update(list, admitting)
+	if unheld, partly := errors.AsType[Unheld](err); p != nil && (err == nil || partly) {
+		// From now on these need no sensor to run another process.
+		for _, c := range unadmitted {
+			c.isAdmitted = (c.late || unheld[c.key()] == nil) && t.options.Gate.Admit(p.Digest, c.cgroup.id)
+		}
+		t.options.Gate.SparePods(p.Digest, spared)
+	}
 	for _, c := range dead {
 		c.view.close()
 	}

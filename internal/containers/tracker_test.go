@@ -40,10 +40,21 @@ func newNode(t *testing.T) *node {
 	n.check(err)
 	_, path, _ := strings.Cut("\n"+string(own), "\n0::")
 	n.cgroup = filepath.Join(root, "sys/fs/cgroup", strings.TrimSpace(path))
-	n.options = Options{HostRoot: root, RunDir: root, CRISocket: Off, NRISocket: Off, Log: slog.New(slog.DiscardHandler)}
+	n.options = Options{HostRoot: root, RunDir: root, CRISocket: Off, NRISocket: Off, Gate: openGate{}, Wait: time.Minute, Log: slog.New(slog.DiscardHandler)}
 	n.check(os.MkdirAll(n.cgroup, 0o700))
 	return n
 }
+
+// openGate is the kernel of a host on which nothing waits. test/containers and test/debian have real ones.
+type openGate struct{}
+
+func (openGate) Await(ctx context.Context, _ time.Duration) []sensor.Hold { <-ctx.Done(); return nil }
+func (openGate) Retry()                                                   {}
+func (openGate) Admit(string, uint64) bool                                { return true }
+func (openGate) Refuse(string, uint64) bool                               { return true }
+func (openGate) SparePods(string, []uint64)                               {}
+func (openGate) Forget(func(uint64) bool)                                 {}
+func (openGate) Exempt(read func())                                       { read() }
 
 func (n *node) check(err error) {
 	n.Helper()
@@ -84,6 +95,8 @@ func (n *node) track(ctx context.Context, wantAtStart ...string) *Tracker {
 	}))
 	n.wantPublished(wantAtStart...)
 	tracker.SetPolicy(&policy.Policy{Rules: []*spec.Rule{{Container: &spec.Selector{Name: "web"}}}})
+	n.outcome <- nil
+	n.wantPublished(wantAtStart...)
 	return tracker
 }
 
@@ -173,16 +186,14 @@ func TestAContainerOutlastsTheSensorAndItsNameOutlastsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	// This one's pid has since passed to another process.
-	n.check(remember(n.options.RunDir, Announcement{Workload: sensor.Workload{ID: "old", Name: "old"}, PID: web.PID, Started: 1}))
+	n.check(remember(n.options.RunDir, "old", Announcement{Workload: sensor.Workload{ID: "old", Name: "old"}, PID: web.PID, Started: 1}))
 	tracker := n.track(t.Context(), "web")
-	n.outcome <- nil
-	n.wantPublished("web")
-
 	n.write("cgroup.events", "populated 0")
-	n.outcome <- nil
-	n.wantPublished()
+	for n.outcome <- nil; len(<-n.published) > 0; {
+		n.outcome <- nil
+	}
 	workload := sensor.Workload{ID: web.ID}
-	if tracker.Describe(&workload); workload.Name != "web" || remembered(n.options.RunDir) != nil {
+	if tracker.Describe(&workload); workload.Name != "web" || len(remembered(n.options.RunDir)) > 0 {
 		t.Errorf("it is described as %+v, and %+v is stored", workload, remembered(n.options.RunDir))
 	}
 }

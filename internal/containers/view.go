@@ -37,8 +37,9 @@ func openView(pid int, rootFS string) (*view, error) {
 		return nil, fmt.Errorf("open the root of process %d: %w", pid, err)
 	}
 	v := &view{View: host.New(fmt.Sprintf("/proc/self/fd/%d", root)), root: root, process: process}
+	// The mount's id comes unasked, and a user's FUSE answers root only when it is asked for nothing.
 	var status unix.Statx_t
-	if err = unix.Statx(root, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &status); err == nil {
+	if err = unix.Statx(root, "", unix.AT_EMPTY_PATH, 0, &status); err == nil {
 		v.rootMount = int(status.Mnt_id)
 		_, err = v.Mounts()
 	}

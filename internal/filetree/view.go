@@ -95,5 +95,9 @@ type Container struct {
 	Labels map[string]string
 	// Cgroup is the id (the inode number) of the container's cgroup v2 directory.
 	Cgroup uint64
-	Files  View
+	// MountNamespace is the inode number of its mount namespace.
+	MountNamespace uint32
+	// Owner is the user who runs a rootless container, and so chooses all the rest. It is 0 for root's.
+	Owner uint32
+	Files View
 }

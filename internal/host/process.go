@@ -98,13 +98,15 @@ func unitOf(cgroup string) string {
 	return ""
 }
 
-// Runtimes name a container's cgroup by its id, alone or as RUNTIME-ID.scope.
-var containerCgroup = regexp.MustCompile(`/(?:(?:cri-containerd|crio|docker|libpod|libpod-payload|nerdctl)[-:]|[^/]*:cri-containerd:)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
+// Engines end the name of a container's cgroup with its id, and may name the cgroup of its monitor likewise.
+var containerCgroup = regexp.MustCompile(`([0-9a-f]{64})(?:\.scope)?$`)
 
 // ContainerID returns the id of the outermost container in a cgroup's path, or "".
 func ContainerID(cgroup string) string {
-	if match := containerCgroup.FindStringSubmatch(cgroup); match != nil {
-		return match[1]
+	for name := range strings.SplitSeq(cgroup, "/") {
+		if match := containerCgroup.FindStringSubmatch(name); match != nil && !strings.Contains(name, "-conmon-") {
+			return match[1]
+		}
 	}
 	return ""
 }

@@ -11,7 +11,7 @@ var (
 	Rules        = []*Kind{Files, Addresses, Devices}
 	Confinements = []*Kind{OnlyRuns, OnlyConnects, OnlyReads, OnlyWrites}
 	Switches     = []*Kind{Ptrace, FilelessExec, AnonymousExec, LoaderEnv, BPFCall}
-	BuiltIn      = []*Kind{TrustedProgram, TrustedProcess, Isolation, Lock}
+	BuiltIn      = []*Kind{TrustedProgram, TrustedProcess, Isolation, Lock, ContainerHold}
 	All          = slices.Concat(Rules, Confinements, Switches, BuiltIn)
 )
 
@@ -26,6 +26,7 @@ var (
 	MountHooks = []Hook{
 		Tracker(bpf.CProgMounterFreed, "task_free"), Tracker(bpf.CProgFilesystemMade, "sb_kern_mount"),
 		Tracker(bpf.CProgMountAsked, "sb_mount"), Tracker(bpf.CProgMountMoved, "move_mount"),
+		Tracker(bpf.CProgMountReturns, "path_mount"),
 	}
 	fileHooks = append(slices.Clip(MountHooks), OpenHook,
 		Guard(WriteProgram, "inode_create", "inode_mkdir", "inode_mknod", "inode_symlink", "inode_unlink", "inode_rmdir",
@@ -127,6 +128,9 @@ var (
 			Guard(bpf.CProgIsolateFile, "file_permission"), Guard(bpf.CProgIsolateSctp, "sctp_bind_connect"),
 			Guard(bpf.CProgIsolateSocket, "socket_connect", "socket_accept", "socket_sendmsg", "socket_recvmsg"),
 		},
+	}
+	ContainerHold = &Kind{
+		Key: "lintel.container_hold", Rights: rights(Run), Hooks: []Hook{Guard(bpf.CProgExecHeld, "bprm_creds_for_exec")},
 	}
 	Lock = &Kind{
 		Key: "lintel.lock", Target: File, Rights: rights(Write, BPF, Signal), Detour: bpf.CDetourDETOUR_LOCK,

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/filetree"
@@ -32,8 +33,12 @@ type Plan struct {
 	// Proc and Sys hold the fences that name every procfs or sysfs, and FencedDevices those that name a device.
 	Proc, Sys     Fences
 	FencedDevices map[DeviceNode]*Fences
-	// Containers maps a container's cgroup to the programs whose selector picks it.
+	// Containers maps a container's cgroup to the programs whose selector picks it, which may be none.
 	Containers map[uint64][]int
+	// MountNamespaces holds those of the selected containers.
+	MountNamespaces map[uint32]bool
+	// ContainerWait is how long a new container waits for its rules.
+	ContainerWait time.Duration
 
 	LogOpens bool
 	LogExecs bool

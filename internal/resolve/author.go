@@ -77,7 +77,7 @@ func countWild(paths []spec.Path) (count int) {
 // pickContainers takes a tenant's containers for as long as it has room, the oldest first.
 func (a *author) pickContainers() {
 	for i := range a.host.Containers {
-		if container := &a.host.Containers[i]; a.tenant == nil || a.tenant.Containers.Matches(*container) {
+		if container := &a.host.Containers[i]; a.mayPick(container) {
 			a.containers = append(a.containers, container)
 		}
 	}
@@ -99,6 +99,17 @@ func (a *author) pickContainers() {
 	a.containers = a.containers[:room]
 }
 
+// mayPick keeps a rootless container, whose names and mounts its user chooses, from all but that user's tenant.
+func (a *author) mayPick(container *filetree.Container) bool {
+	if a.tenant == nil {
+		return container.Owner == 0
+	}
+	return container.Owner == a.tenant.Owner && a.tenant.Containers.Matches(*container)
+}
+
+// isOwnersWord is false for a tenant whose policy someone else has written.
+func (a *author) isOwnersWord() bool { return a.tenant == nil || a.tenant.Owner != 0 }
+
 func (a *author) resolve() {
 	if a.tenant != nil {
 		a.defineMembers()
@@ -115,18 +126,19 @@ func (a *author) resolve() {
 
 // qualified returns a name as records show it.
 func (a *author) qualified(name string) string {
-	if a.tenant == nil {
+	if a.isOwnersWord() {
 		return name
 	}
 	return a.tenant.Name + "/" + name
 }
 
 func (a *author) layer(source *spec.Layer) *plan.Layer {
-	if a.tenant != nil {
+	if !a.isOwnersWord() {
 		return a.builtIn
 	}
 	if a.layers[source] == nil {
 		a.layers[source] = a.newLayer(source.Name)
+		a.layers[source].Members, a.layers[source].Digest = a.builtIn.Members, a.builtIn.Digest
 	}
 	return a.layers[source]
 }
@@ -173,7 +185,7 @@ func (a *author) scopesOf(selector *spec.Selector, at spec.Position) (scopes []*
 			a.cannotHold(container, problemf(at, "", "container %.12s is not covered: %v", container.ID, err))
 			continue
 		}
-		scopes = append(scopes, s)
+		scopes, a.plan.MountNamespaces[container.MountNamespace] = append(scopes, s), true
 	}
 	return scopes
 }

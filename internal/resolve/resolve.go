@@ -9,6 +9,7 @@ package resolve
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/passwd"
@@ -26,6 +27,8 @@ type Options struct {
 	// LogOpens and LogExecs ask for access events from the whole host.
 	LogOpens bool
 	LogExecs bool
+	// ContainerWait, unless it is 0, holds each new container for up to this long, until it is admitted.
+	ContainerWait time.Duration
 	// Self is the sensor's executable on the host, or "" if it has none there.
 	Self string
 	// Needs and NeedsWrite are host paths that the sensor must be able to read and to write.
@@ -110,7 +113,7 @@ func (r *Resolver) Resolve(host spec.Host, earlier Earlier) (*Result, error) {
 			Digest: r.policy.Digest, LogOpens: r.options.LogOpens, LogExecs: r.options.LogExecs,
 			Marks: map[filetree.Location]*plan.Mark{}, Filesystems: map[filetree.Device]*plan.Filesystem{},
 			Devices: map[plan.DeviceNode][]plan.Claim{}, FencedDevices: map[plan.DeviceNode]*plan.Fences{},
-			Containers: map[uint64][]int{}, Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
+			Containers: map[uint64][]int{}, MountNamespaces: map[uint32]bool{}, Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
 		},
 	}
 	owner := c.newAuthor(r.policy, nil)
@@ -121,8 +124,14 @@ func (r *Resolver) Resolve(host spec.Host, earlier Earlier) (*Result, error) {
 	c.claims = make([]claim, 0, owner.pathCount+len(r.policy.Programs))
 	owner.resolve()
 	for _, tenant := range host.Tenants {
-		c.newAuthor(tenant.Policy, tenant).resolve()
+		if tenant.Owner != 0 {
+			owner.resolveForUser(tenant)
+		} else {
+			c.newAuthor(tenant.Policy, tenant).resolve()
+		}
 	}
+	owner.resolveHold()
+	c.listUnselected()
 	c.markLaunchers()
 	c.settleClaims()
 	c.settleNetworks()

@@ -16,8 +16,9 @@ func (a *author) newRule(name string, of *kind.Kind, layer *plan.Layer, at spec.
 	if a.options.Audit {
 		rule.Action = spec.Audit
 	}
-	// The built-in rules of one name differ only in their action, and share their counts.
-	if rule.Key = rule.Name; a.ruleKeys[rule.Key] && !slices.Contains(kind.BuiltIn, of) {
+	// The built-in rules of one name differ only in their action, and a user's copy only in whom it binds.
+	sharesCounts := slices.Contains(kind.BuiltIn, of) || a.tenant != nil && a.tenant.Owner != 0
+	if rule.Key = rule.Name; a.ruleKeys[rule.Key] && !sharesCounts {
 		rule.Key = fmt.Sprint(rule.Name, "\x00", layer.Name)
 	}
 	for a.ruleKeys[rule.Key] && rule.Key != rule.Name {

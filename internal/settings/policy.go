@@ -14,7 +14,7 @@ import (
 
 // RequirePolicy fails if the settings name no policy.
 func (s Settings) RequirePolicy() error {
-	if s.Policy == "" && s.PolicyInline == "" {
+	if s.Policy == "" && s.PolicyInline == "" && !s.StandsIn {
 		return errors.New("no policy is set; give --policy PATH, LINTEL_POLICY or LINTEL_POLICY_INLINE")
 	}
 	return nil
@@ -51,8 +51,9 @@ func (s Settings) CompileOptions() (policy.CompileOptions, error) {
 	}
 	options := policy.CompileOptions{
 		Audit: s.Audit, Force: s.Force, LogOpens: s.RecordOpens, LogExecs: s.RecordExecs,
-		Needs:      onHost(policyPath, s.File, string(s.LockKey)),
-		NeedsWrite: onHost(string(s.StateDir), string(s.ControlSocket)),
+		ContainerWait: s.ContainerWait,
+		Needs:         onHost(policyPath, s.File, string(s.LockKey)),
+		NeedsWrite:    onHost(string(s.StateDir), string(s.ControlSocket)),
 	}
 	if len(onHost(self)) > 0 {
 		options.Self = self

@@ -28,7 +28,10 @@ type Settings struct {
 	NRISocket Socket `key:"nri_socket" doc:"The container runtime's NRI socket on the host, or off. Left empty, it is /run/nri/nri.sock."`
 
 	DockerSocket Socket `key:"docker_socket" doc:"Docker's socket on the host, or off. Left empty, it is /run/docker.sock while Docker runs."`
-	PodmanSocket Socket `key:"podman_socket" doc:"Podman's socket on the host, or off. Left empty, it is /run/podman/podman.sock, or without that the podman command."`
+	PodmanSocket Socket `key:"podman_socket" doc:"Podman's socket on the host, or off. Left empty, it is /run/podman/podman.sock, which Lintel can do without."`
+
+	ContainerWait time.Duration `key:"container_wait" default:"2m" doc:"How long a new container may wait for its rules before it fails to start. With 0s none waits."`
+	NRIPluginDir  Path          `key:"nri_plugin_dir" doc:"The host's directory of NRI plugins. With persist, Lintel copies itself there, so that the runtime starts it at boot."`
 
 	CacheEntries int  `key:"cache.entries" default:"65536" doc:"The size of the kernel's directory cache, up to 16777216. 0 turns it off."`
 	JournalSize  Size `key:"journal.size" default:"128MiB" doc:"The most disk space that undelivered records may take."`
@@ -44,6 +47,8 @@ type Settings struct {
 
 	// File is the settings file that was read, if any.
 	File string
+	// StandsIn is set for a sensor that enforces the last policy that loaded, until the one that has the policy starts.
+	StandsIn bool `json:"-"`
 	// Warnings names the wrong values that were passed over.
 	Warnings []string `json:"-"`
 }

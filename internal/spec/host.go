@@ -21,6 +21,8 @@ type Tenant struct {
 	Name string
 	// Containers picks the tenant's. All its paths are theirs.
 	Containers Selector
+	// Owner is set for the part of the host's own policy that binds one user's rootless containers.
+	Owner uint32
 	// Policy is nil if this version could not be parsed, or is over its quota. Problems then says why.
 	Policy   *Policy
 	Problems Problems

@@ -43,3 +43,9 @@ func (s *Selector) Matches(c filetree.Container) bool {
 	}
 	return true
 }
+
+// Selects reports whether any rule or program picks a container.
+func (p *Policy) Selects(c filetree.Container) bool {
+	return slices.ContainsFunc(p.Rules, func(r *Rule) bool { return r.Container != nil && r.Container.Matches(c) }) ||
+		slices.ContainsFunc(p.Programs, func(g *Program) bool { return g.Container != nil && g.Container.Matches(c) })
+}

@@ -31,7 +31,11 @@ func (b *builder) addPrograms() {
 
 func (b *builder) addContainers() {
 	for _, cgroup := range slices.Sorted(maps.Keys(b.plan.Containers)) {
-		b.addNumber(uint32(bpf.CLinkLINK_CGROUPS), cgroup, b.setOf(b.plan.Containers[cgroup]))
+		// No value can be 0, and the kernel side finds no program in the set of everyone.
+		b.addNumber(uint32(bpf.CLinkLINK_CGROUPS), cgroup, max(b.setOf(b.plan.Containers[cgroup]), uint32(bpf.CSetSET_EVERYONE)))
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(b.plan.MountNamespaces)) {
+		b.addNumber(uint32(bpf.CLinkLINK_MOUNT_NAMESPACES), uint64(namespace), 1)
 	}
 	for _, rule := range b.plan.Rules {
 		for _, cgroup := range rule.Cgroups {

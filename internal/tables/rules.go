@@ -89,6 +89,7 @@ func (b *builder) addFixedNodes() {
 	// The lock comes first, since of two built-in rules that refuse, the first is reported.
 	b.Nodes[bpf.CFixedNodeNODE_LOCK].Rules = b.listOf(b.plan.RulesOf(kind.Lock)...)
 	b.Nodes[bpf.CFixedNodeNODE_ISOLATION].Rules = b.listOf(b.plan.RulesOf(kind.Isolation)...)
+	b.Nodes[bpf.CFixedNodeNODE_HOLD].Rules = b.listOf(b.plan.RulesOf(kind.ContainerHold)...)
 	b.Nodes[bpf.CFixedNodeNODE_ANY_PEER].RulesBeneath = b.listOf(b.plan.RulesOf(kind.Addresses)...)
 	for _, of := range kind.Switches {
 		var claims []*plan.Claim

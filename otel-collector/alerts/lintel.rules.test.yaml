@@ -230,6 +230,20 @@ tests:
         eval_time: 5m
         exp_samples: [{labels: '{instance="stalled", severity="ticket"}', value: 1}]
 
+  - name: a long hold pages, and a gap at boot is a ticket
+    interval: 1m
+    input_series:
+      - {series: 'lintel_container_hold_longest_seconds{instance="stuck"}', values: 0 0 45 0 0 0}
+      - {series: 'lintel_container_hold_longest_seconds{instance="busy"}', values: 0 2 0 1 0 0}
+      - {series: 'lintel_policy_gap{instance="late"}', values: 3x5}
+      - {series: 'lintel_policy_gap{instance="early"}', values: 0x5}
+    promql_expr_test:
+      - expr: count by (alertname, instance, severity) (ALERTS{alertname=~"LintelContainerHeld|LintelGapAtBoot", alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="LintelContainerHeld", instance="stuck", severity="page"}', value: 1}
+          - {labels: '{alertname="LintelGapAtBoot", instance="late", severity="ticket"}', value: 1}
+
   - name: a rule's labels reach its alert, and a low severity does not page
     interval: 1m
     input_series:

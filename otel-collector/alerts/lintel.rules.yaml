@@ -206,6 +206,24 @@ groups:
           dashboard_url: *dashboard
           records_url: *records
 
+      - alert: LintelContainerHeld
+        expr: max by (cluster, job, instance) (max_over_time(lintel_container_hold_longest_seconds[5m])) > 30
+        labels: {severity: page}
+        annotations:
+          summary: A container on {{ $labels.instance }} has waited over 30 seconds for its rules.
+          runbook_url: https://github.com/lintel/lintel/blob/main/docs/alerts.md#lintelcontainerheld
+          dashboard_url: *dashboard
+          records_url: *records
+
+      - alert: LintelGapAtBoot
+        expr: max by (cluster, job, instance) (lintel_policy_gap) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: After a reboot of {{ $labels.instance }}, selected containers ran before the policy was in force.
+          runbook_url: https://github.com/lintel/lintel/blob/main/docs/alerts.md#lintelgapatboot
+          dashboard_url: *dashboard
+          records_url: *records
+
       - alert: LintelHostLag
         expr: max by (cluster, job, instance) (lintel_host_lag_seconds) > 60
         for: 2m

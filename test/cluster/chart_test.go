@@ -53,6 +53,19 @@ spec:
       volumeMounts: [{name: config, mountPath: /config}]
 `
 
+const steadyPods = `apiVersion: v1
+kind: Pod
+metadata: {name: thief, labels: {app: llm}}
+spec: {nodeName: guest, hostNetwork: true, automountServiceAccountToken: false, terminationGracePeriodSeconds: 0, tolerations: [{operator: Exists}],
+  containers: [{name: once, image: IMAGE, command: [sh, -c, 'cat /models/weights; sleep 100000']}]}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: relabelled}
+spec: {nodeName: guest, hostNetwork: true, automountServiceAccountToken: false, terminationGracePeriodSeconds: 0, tolerations: [{operator: Exists}],
+  containers: [{name: loop, image: IMAGE, command: [sh, -c, 'while sleep 2; do cat /models/weights; done']}]}
+`
+
 func TestChart(t *testing.T) {
 	c := startControlPlane(t)
 	checkMonitoring(c, must(toolcache.Checkout()))
@@ -87,7 +100,7 @@ func TestChart(t *testing.T) {
 	t.Log("install; the node has no pod network")
 	c.write("policy.yaml", firstPolicy)
 	install := "helm install lintel chart.tgz -n lintel --create-namespace --set-file policy=policy.yaml " +
-		"--set hostNetwork=true,uninstallWait=20s,image.tag=" + node.Version
+		"--set uninstallWait=20s,image.tag=" + node.Version
 	c.run(install + rolledOut)
 	now(refused("/srv/keys/key"))
 	c.eventually(prints("kubectl -n lintel get resourcequota lintel -o jsonpath='{.status.used.pods} {..values[0]}'", "1 system-node-critical"))
@@ -107,14 +120,57 @@ func TestChart(t *testing.T) {
 	c.eventually(refused("/srv/later/key"))
 	now(prints(sensorPod, before))
 
+	t.Log("a selector follows a label")
+	c.write("steady.yaml", strings.ReplaceAll(steadyPods, "IMAGE", node.Image))
+	c.run("kubectl apply -f steady.yaml")
+	const lastLine = "tail -qn 1 /var/log/pods/default_relabelled_*/*/* | grep "
+	c.eventually(onNode(lastLine + "'F weights'"))
+	c.run("kubectl label pod relabelled app=llm")
+	c.eventually(onNode(lastLine + "'Permission denied'"))
+	c.run("kubectl delete pod relabelled")
+
+	t.Log("after a reboot no pod runs before the policy")
+	const thiefLogs = "cat /var/log/pods/default_thief_*/*/*"
+	isReady := prints("kubectl -n lintel get pods -o jsonpath='{..containerStatuses[*].ready}'", "true")
+	reboot := func() {
+		t.Helper()
+		now(func() error { return g.Reboot(t.Context()) })
+		now(onNode("rm /var/log/pods/*/*/*"))
+		c.startServices(g)
+		c.eventually(onNode("grep msg=ready /var/log/pods/lintel_*/lintel/*"))
+		c.eventually(isReady)
+	}
+	neverRead := onNode(thiefLogs + " >/tmp/thief; grep 'Permission denied' /tmp/thief; if grep 'F weights' /tmp/thief; then exit 1; fi")
+	c.eventually(neverRead)
+	reboot()
+	c.eventually(onNode(thiefLogs + " | grep ."))
+	now(neverRead)
+	c.eventually(onNode(`grep -h '"k8s.pod.name":"thief"' /var/log/pods/lintel_*/lintel/*`))
+	now(onNode("! grep -h lintel.policy.gap /var/log/pods/lintel_*/lintel/*"))
+
+	t.Log("where the runtime starts no plugin, the gap is recorded")
+	now(onNode("rm /opt/nri/plugins/10-lintel; mv /var/lib/lintel /var/lib/later; touch /var/lib/lintel"))
+	now(func() error { return g.Reboot(t.Context()) })
+	now(onNode("rm /var/log/pods/*/*/*"))
+	c.startServices(g)
+	c.eventually(onNode(thiefLogs + " | grep 'F weights'"))
+	now(onNode("rm /var/lib/lintel; mv /var/lib/later /var/lib/lintel"))
+	c.eventually(onNode("grep -h lintel.policy.gap /var/log/pods/lintel_*/lintel/* | grep default/thief"))
+	now(onNode("wget -qO- http://127.0.0.1:9464/metrics | grep '^lintel_policy_gap.* 1$'"))
+	c.run("kubectl delete pod thief")
+	c.eventually(isReady)
+
 	t.Log("no read gets through a rollout, a drain, or the deletion of the pod")
 	now(onNode("(until [ -e /tmp/done ]; do cat /srv/keys/key && touch /tmp/leaked; sleep 0.3; done) >/dev/null 2>&1 &"))
-	c.run("helm upgrade lintel chart.tgz -n lintel --reuse-values --set podLabels.round=two" + rolledOut)
+	c.run(`(for i in $(seq 8); do sed "s/name: thief/name: thief$i/; /^---/,\$d" steady.yaml | kubectl apply -f -; sleep 3; done) >/dev/null &
+		helm upgrade lintel chart.tgz -n lintel --reuse-values --set podLabels.round=two; wait` + rolledOut)
+	c.eventually(onNode("[ $(grep -l 'Permission denied' /var/log/pods/default_thief?_*/*/* | wc -l) = 8 ]"))
+	now(onNode("! grep 'F weights' /var/log/pods/default_thief?_*/*/*"))
 	if c.run(sensorPod) == before {
 		t.Error("the pod was not replaced")
 	}
 	c.run("kubectl drain guest --ignore-daemonsets --force; kubectl -n lintel delete pods --all")
-	c.eventually(prints("kubectl -n lintel get pods -o jsonpath='{..containerStatuses[*].ready}'", "true"))
+	c.eventually(isReady)
 	now(onNode("touch /tmp/done; [ ! -e /tmp/leaked ]"))
 
 	t.Log("uninstalling ends enforcement, and says so to a scraper")
@@ -123,7 +179,7 @@ func TestChart(t *testing.T) {
 	c.run("helm uninstall lintel -n lintel --timeout 10m")
 	now(onNode("cat /srv/keys/key"))
 	now(onNode(unloaded + " && grep '^lintel_enforcing.* 0$' /tmp/last"))
-	now(onNode("[ ! -e /var/lib/lintel/last-policy.json ]"))
+	now(onNode("[ ! -e /var/lib/lintel/last-policy.json ] && [ ! -e /opt/nri/plugins/10-lintel ]"))
 	now(onNode(`lintel events --all --since 1h | grep 'stopped (unload)'`))
 	c.eventually(prints("kubectl -n lintel get pods,jobs,daemonsets,roles,rolebindings -o name", ""))
 

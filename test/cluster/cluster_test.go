@@ -107,13 +107,17 @@ func (c *cluster) startNode() *guest.Guest {
 		}
 		g.Close()
 	})
+	c.startServices(g)
+	return g
+}
+
+func (c *cluster) startServices(g *guest.Guest) {
 	must(g.Shell(c.t.Context(), node.StartContainerd+`
 		ip link add node0 type dummy; ip address add 192.0.2.1/32 dev node0; ip link set node0 up
 		ip address add 10.0.0.1/32 dev node0
 		socat TCP-LISTEN:443,bind=10.0.0.1,fork TCP:127.0.0.1:`+strconv.Itoa(c.port)+` >/dev/null 2>&1 &
 		cd /etc/kubernetes
 		kubelet --kubeconfig kubeconfig --config kubelet.yaml --node-ip 192.0.2.1 >/var/log/kubelet.log 2>&1 &`))
-	return g
 }
 
 // command inherits no environment, so it can know of no cluster but this one.

@@ -17,7 +17,7 @@ import (
 )
 
 // leastCapabilities are those that the chart and the manual give.
-var leastCapabilities = []string{"SYS_ADMIN", "SYS_PTRACE", "DAC_READ_SEARCH"}
+var leastCapabilities = []string{"SYS_ADMIN", "SYS_PTRACE", "DAC_READ_SEARCH", "KILL"}
 
 const userKey = "/home/user/.ssh/key"
 

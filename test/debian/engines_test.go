@@ -9,7 +9,6 @@ import (
 
 	"github.com/lintel/lintel/internal/export/catalog"
 	"github.com/lintel/lintel/internal/testutil/backend"
-	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/test/internal/holdings"
 	"github.com/lintel/lintel/test/internal/machine"
 	"github.com/lintel/lintel/test/internal/rig"
@@ -77,53 +76,51 @@ func TestRulesSelectTheContainersOfDockerAndPodman(t *testing.T) {
 	selectsContainers(t, m, exportTo(t, m))
 }
 
-// selectsContainers leaves the service running with keysPolicy, and both engines set up.
+const makeAppImage = `mkdir /tmp/app; cd /tmp/app; mkdir bin granted name image label
+	cp -L /usr/bin/busybox bin; cp bin/busybox granted/cat; ln granted/cat granted/touch
+	for applet in sh cat sleep mount; do ln -s busybox bin/$applet; done
+	for dir in name image label; do echo $dir >$dir/a; done; tar -cf /tmp/app.tar .`
+
+// selectsContainers leaves the service running with keysPolicy, and both engines with the hook.
 func selectsContainers(t *testing.T, m *machine.Machine, collector machine.Collector) {
 	each := func(what string, test func(engine)) {
 		for _, name := range []string{"docker", "podman"} {
 			t.Run(name+" "+what, func(t *testing.T) { test(engine{m.In(t), t, name, collector}) })
 		}
 	}
-	m.Run(`systemctl stop lintel; mkdir /tmp/app; cd /tmp/app; mkdir bin granted name image label
-		cp -L /usr/bin/busybox bin; cp bin/busybox granted/cat; ln granted/cat granted/touch
-		for applet in sh cat sleep; do ln -s busybox bin/$applet; done
-		for dir in name image label; do echo $dir >$dir/a; done; tar -cf /tmp/app.tar .`)
-	each("starts a container while no sensor runs", func(e engine) {
-		e.Run(e.name + " import /tmp/app.tar " + appImage + "; " + e.run(e.name+"-old", "-d --stop-timeout 0 -v /srv/k:/k", "/bin/sleep 100000"))
+	m.Run(makeAppImage)
+	each("names a container that is gone at once", func(e engine) {
+		e.Fails(e.name+" import /tmp/app.tar "+appImage+"; "+e.run(e.name+"-brief", "--rm -v /srv/k:/k", "/bin/cat /k/a"), "Permission denied")
+		e.wantNamed(e.name+"-brief", "keys")
+		e.Run(e.run(e.name+"-old", "-d --stop-timeout 0 -v /srv/k:/k", "/bin/sleep 100000"))
 	})
-	m.Write(policyFile, enginesPolicy)
-	m.Run("systemctl start lintel")
-	each("needs no set-up", worksWithNoSetUp)
-	podman := engine{m, t, "podman", collector}
-	podman.Run("systemctl start podman.socket")
-	podman.awaitStatus("podman: through API, 0 running, rules are late")
-	getsRulesLate(podman, "socket")
-	podman.Run("systemctl stop podman.socket podman.service; rm -f /run/podman/podman.sock")
+	m.Run("lintel status --json >/tmp/status; ! pgrep -f 'lintel end-wait[s]'")
+	enforce(m, enginesPolicy)
+	each("gives rules to a container that is older", coversAnOlderContainer)
+	each("has rules from the first instruction", holdsFromTheStart)
+	t.Run("a cgroup that Podman splits", func(t *testing.T) {
+		e := engine{m.In(t), t, "podman", collector}
+		e.wantAllRefused("systemd-run -q --wait --pipe -p Delegate=yes " + e.run("split", "--rm --cgroups=split", "/bin/cat "+allFiles))
+		collector.AwaitRecord(catalog.EventViolation, map[string]string{"container.name": "web-split", "file.path": "/name/a"})
+	})
+	t.Run("rootless", func(t *testing.T) { holdsRootless(engine{m.In(t), t, "podman", collector}) })
+	t.Run("no sensor", func(t *testing.T) { waitsForASensor(engine{m.In(t), t, "docker", collector}) })
 
 	m.Write("/etc/docker/daemon.json", strings.TrimSuffix(m.Run("cat /etc/docker/daemon.json"), "}")+","+fromManual(t, "containers.md", "default-runtime")[1:])
 	m.Run("systemctl reload docker; " + fromManual(t, "containers.md", "ln -s"))
-	each("has rules from the first instruction", holdsFromTheStart)
-	each("survives restarts", survivesRestarts)
+	each("survives restarts, with the hook", survivesRestarts)
 	enforce(m, keysPolicy)
 }
 
-func worksWithNoSetUp(e engine) {
+func coversAnOlderContainer(e engine) {
 	old := e.name + "-old"
-	e.awaitStatus(e.name + ": through " + map[string]string{"docker": "API", "podman": "CLI"}[e.name] + ", 1 running, rules are late")
+	e.awaitStatus(e.name + ": through hold.*, 1 running, rules hold from the first instruction")
 	e.Run("cat /tmp/status", `rule "by-label" matches `, "started before Lintel knew", `rule "pods" matches 0 containers`,
-		`rule "pods" can match no container of `+e.name, "a container of "+e.name+" starts WITHOUT its rules")
+		`rule "pods" can match no container of `+e.name)
 	e.Fails(e.name+" exec web-"+old+" /bin/sh -c '/granted/cat "+allFiles+" && cat /k/a "+allFiles+"'",
 		"name\nimage\nlabel\n", "'/k/a': Permission denied", "'/name/a': Permission denied", "'/image/a': Permission denied", "'/label/a': Permission denied")
 	e.wantNamed(old, "by-name")
 	e.Run(e.name + " rm -f web-" + old)
-	getsRulesLate(e, e.name+"-late")
-}
-
-func getsRulesLate(e engine, name string) {
-	// It prints the clock at its start, and once it has its rules.
-	const untilRefused = `/bin/sh -c 'read from rest </proc/uptime; while read line </name/a; do sleep 0.05; done; read to rest </proc/uptime; echo from $from to $to'`
-	e.t.Log(e.Run("timeout 300 "+e.run(name, "--rm", untilRefused), "Permission denied"))
-	e.wantNamed(name, "by-name")
 }
 
 func (e engine) holdings() (count holdings.Count) {
@@ -133,28 +130,14 @@ func (e engine) holdings() (count holdings.Count) {
 }
 
 func holdsFromTheStart(e engine) {
-	e.awaitStatus(e.name + ": through hook and ..., 0 running, rules hold from the first instruction")
-	e.Fails(e.name+" run --rm --name doomed --network none "+appImage+" /bin/cat /name/a", map[string]string{
-		"docker": `"/proc/version" cannot be protected`,
-		// crun passes on only the status of a hook.
-		"podman": "/usr/bin/lintel",
-	}[e.name])
-	e.Run("journalctl -u lintel -n 50 | grep 'stopped from starting' | tail -n 1", "cannot be protected")
-
-	refused, granted := 2, 1
-	if guest.Soak() {
-		refused, granted = 50, 20
-	}
+	e.Fails(e.name+" run --rm --name doomed --network none "+appImage+" /bin/cat /name/a", `"/proc/version" cannot be protected`)
 	before := e.holdings()
-	for i := range refused {
-		e.wantAllRefused(e.run(fmt.Sprint(e.name, i), "--rm", "/bin/cat "+allFiles))
-		if i < granted {
-			e.Run(e.run(e.name+"-granted", "--rm", "/granted/cat "+allFiles), "name\nimage\nlabel\n")
-		}
-	}
-	for i := range refused {
-		e.wantNamed(fmt.Sprint(e.name, i), "by-image")
-	}
+	e.wantAllRefused(e.run(e.name+"-new", "--rm", "/bin/cat "+allFiles))
+	e.wantNamed(e.name+"-new", "by-image")
+	e.t.Log("a filesystem that the container mounts is covered at once")
+	e.Fails(e.run(e.name+"-granted", "--rm --cap-add SYS_ADMIN --security-opt apparmor=unconfined",
+		"/bin/sh -c '/granted/cat "+allFiles+"; mount -t tmpfs tmpfs /name && /granted/touch /name/new && echo made && cat /name/new'"),
+		"name\nimage\nlabel\nmade\n", "'/name/new': Permission denied")
 	var after holdings.Count
 	e.Check(backend.Await(e.t.Context(), func() error {
 		if after = e.holdings(); after.Exceeds(before) {
@@ -162,7 +145,6 @@ func holdsFromTheStart(e engine) {
 		}
 		return nil
 	}))
-	e.t.Logf("%d refused and named, and %d granted; before %+v, after %+v", refused, granted, before, after)
 }
 
 func survivesRestarts(e engine) {
@@ -184,12 +166,13 @@ func survivesRestarts(e engine) {
 		e.Run("systemctl stop docker.service; sleep 5; ! systemctl is-active docker.service")
 		e.Run("systemctl start docker.service")
 		wantAnotherRun()
+		e.wantAllRefused(e.run("past-the-hook", "--rm --runtime runc", "/bin/cat "+allFiles))
 	} else {
 		e.Run("systemctl start podman.socket")
-		e.awaitStatus("podman: through hook and API")
+		e.awaitStatus("podman: through hold and hook and API")
 		e.Run("systemctl restart podman.service")
 	}
-	e.awaitStatus(e.name + ": through hook and API, 1 running")
+	e.awaitStatus(e.name + ": through hold and .*API, 1 running")
 	e.Run("systemctl restart lintel")
 	e.wantAllRefused(e.name + " exec web-" + name + " /bin/cat " + allFiles)
 	e.Run(e.name + " rename web-" + name + " other")

@@ -39,6 +39,10 @@ func lintelWithCache(text string, entries int) enforcer {
 }
 
 func startSensor(text string, entries int) (*sensor.Sensor, error) {
+	return startSensorWith(text, entries, policy.CompileOptions{})
+}
+
+func startSensorWith(text string, entries int, options policy.CompileOptions) (*sensor.Sensor, error) {
 	parsed, err := policy.Parse(policy.Source{Name: "policy", Data: []byte(text)})
 	if err != nil {
 		return nil, err
@@ -47,7 +51,7 @@ func startSensor(text string, entries int) (*sensor.Sensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := s.Compile(parsed, policy.Host{Files: sensor.HostFiles("/")}, policy.CompileOptions{})
+	compiled, err := s.Compile(parsed, policy.Host{Files: sensor.HostFiles("/")}, options)
 	if err == nil {
 		err = s.Apply(compiled)
 	}

@@ -23,7 +23,9 @@ type suite struct {
 	quick bool
 	// newest suites run on the newest kernel too.
 	newest bool
-	run    func(*report) error
+	// onDebian suites need a whole machine, with Docker and Podman.
+	onDebian bool
+	run      func(*report) error
 	// needs adds to the guest what the suite uses.
 	needs func(*guest.Options) error
 }
@@ -38,6 +40,8 @@ var suites = []suite{
 	{name: "wildcards", quick: true, run: benchWildcards},
 	{name: "refusals", quick: true, run: benchRefusals},
 	{name: "follow", quick: true, run: benchFollow},
+	{name: "hold", quick: true, run: benchHeldExec},
+	{name: "start", quick: true, onDebian: true, run: benchHeldStart, needs: footprintNeeds},
 	{name: "depth", run: benchDepth},
 	{name: "repeat", run: benchRepeat},
 	{name: "work", run: benchWork, needs: workNeeds},
@@ -64,7 +68,11 @@ func run(arguments []string) error {
 	case guest.Inside():
 		return runSuites(chosen)
 	}
-	err = runInGuest("", chosen)
+	for _, onDebian := range []bool{false, true} {
+		if alike := slices.DeleteFunc(slices.Clone(chosen), func(s suite) bool { return s.onDebian != onDebian }); len(alike) > 0 {
+			err = errors.Join(err, runInGuest("", alike))
+		}
+	}
 	again := slices.DeleteFunc(chosen, func(s suite) bool { return !s.newest })
 	// GUEST_KERNEL leaves only one.
 	if kernels := guest.EveryKernel(); len(kernels) > 1 && len(again) > 0 {
@@ -95,6 +103,10 @@ func choose(names []string) ([]suite, error) {
 
 func runInGuest(kernel string, chosen []suite) error {
 	options := guest.Options{Kernel: kernel, Clock: guest.InstructionsOnly, Binaries: []string{"./tools/bench"}, Packages: []string{"apparmor", "coreutils"}}
+	if chosen[0].onDebian {
+		// systemd would time out if the clock jumped ahead while it waits for the disk.
+		options.Debian, options.Clock, options.Packages = true, guest.InstructionsUnlessKVM, nil
+	}
 	var names []string
 	for _, s := range chosen {
 		names = append(names, s.name)

@@ -34,7 +34,13 @@ otlp: {}
 
 # For /metrics and the probes.
 port: 9464
-hostNetwork: false
+# On the pod network, a sensor cannot start while the network's own pods wait for it.
+hostNetwork: true
+
+# Follow "kubectl label". The sensors may then watch the cluster's pods.
+followPodLabels: true
+# Where a copy of the sensor goes on each node, for the runtime to start at boot. With "" there is none.
+nriPluginDir: /opt/nri/plugins
 
 resources:
   requests: {cpu: 20m, memory: 96Mi}
@@ -45,7 +51,6 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-    # KILL is only for CRI-O, which would start a container that Lintel has refused.
     add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, KILL]
   seccompProfile: {type: RuntimeDefault}
   # The runtimes' own profiles forbid reading other processes' mounts, and writing under /sys/fs/bpf.

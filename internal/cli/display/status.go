@@ -143,7 +143,10 @@ func (p *page) containerRows(containers status.Containers) (rows []string) {
 		}
 		rows = append(rows, line(engine.Name)+": "+state)
 	}
-	var selectors, warnings []string
+	var held, selectors, warnings []string
+	for _, one := range containers.Held {
+		held = append(held, p.paint(yellow, "held: ")+line(fmt.Sprintf("%.12s has waited %s: %s", one.ID, time.Since(one.Since).Round(time.Second), one.Reason)))
+	}
 	for _, selector := range containers.Selectors {
 		row := line(selector.Owner()) + " matches " + plural(selector.Matches, "container")
 		if selector.Late > 0 {
@@ -154,7 +157,7 @@ func (p *page) containerRows(containers status.Containers) (rows []string) {
 	for _, warning := range containers.Warnings {
 		warnings = append(warnings, p.paint(yellow, "warning: ")+line(warning))
 	}
-	return slices.Concat(rows, firstFew(selectors), firstFew(warnings))
+	return slices.Concat(rows, firstFew(held), firstFew(selectors), firstFew(warnings))
 }
 
 func firstFew(rows []string) []string {

@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/lintel/lintel/internal/kubeapi"
 )
 
 // unloadPatch replaces all pods at once. They need no policy, whose ConfigMap may be gone already.
@@ -42,24 +44,24 @@ func (d daemonSet) unloaded() bool {
 
 // DaemonSet returns once every node that it runs on has unloaded. It must run in a pod of the same cluster.
 func DaemonSet(ctx context.Context, namespace, name string, log *slog.Logger) error {
-	server, err := inCluster()
+	server, err := kubeapi.InCluster()
 	if err != nil {
-		return err
+		return fmt.Errorf(`this runs in a pod, for "helm uninstall": %w`, err)
 	}
 	path := fmt.Sprintf("/apis/apps/v1/namespaces/%s/daemonsets/%s", namespace, name)
 	patched, logged := false, ""
 	for {
 		var set daemonSet
-		err := server.call(ctx, http.MethodGet, path, "", &set)
+		err := server.Call(ctx, http.MethodGet, path, "", &set)
 		switch {
-		case errors.Is(err, errNotFound):
+		case errors.Is(err, kubeapi.ErrNotFound):
 			log.Warn("the DaemonSet is gone, so no node can be unloaded")
 			return nil
 		case err != nil:
 		case set.Metadata.Annotations["meta.helm.sh/release-name"] == "":
 			return errors.New("the DaemonSet was not installed by Helm, so this is no uninstall, and enforcement stays")
 		case !patched:
-			err = server.call(ctx, http.MethodPatch, path, unloadPatch, &set)
+			err = server.Call(ctx, http.MethodPatch, path, unloadPatch, &set)
 			patched = err == nil
 		case set.unloaded():
 			log.Info("enforcement is removed", "nodes", set.Status.DesiredNumberScheduled)

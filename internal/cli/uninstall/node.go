@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lintel/lintel/internal/cli/standin"
 	"github.com/lintel/lintel/internal/cli/unload"
 	"github.com/lintel/lintel/internal/export/catalog"
 	"github.com/lintel/lintel/internal/settings"
@@ -15,6 +16,10 @@ import (
 
 // Node unloads, and then answers the sensor's probes and scrapes until ctx ends. A DaemonSet would restart a pod that exited.
 func Node(ctx context.Context, s settings.Settings, delivery telemetry.Options) error {
+	if err := standin.Remove(s); err != nil {
+		delivery.Log.Warn("the plugin that the runtime starts at boot stays, with no policy to enforce", "error", err)
+	}
+	standin.Relieve(ctx, s)
 	removed, err := unload.Run(s, unsigned, delivery)
 	if err != nil {
 		return err

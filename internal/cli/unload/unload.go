@@ -76,7 +76,7 @@ func unloadWithRecords(pinDir string, earlier lastrun.Note, delivery telemetry.O
 	// A shell seldom has the service's variables, and records that are meant for a backend must not end in a terminal.
 	if exports := otlp.ReadConfig(); earlier.Exports && !exports.Logs.OTLP {
 		delivery.Log.Warn("no OTLP endpoint is set here, so the last records wait for the next run", "state_dir", delivery.StateDir)
-		delivery.Stdout, delivery.Log = noBackend{}, slog.New(slog.DiscardHandler)
+		delivery.Stdout, delivery.Log = NoBackend{}, slog.New(slog.DiscardHandler)
 	}
 	records, err := telemetry.New(delivery)
 	if err != nil {
@@ -114,6 +114,7 @@ func flush(records *telemetry.Telemetry, log *slog.Logger) {
 	}
 }
 
-type noBackend struct{}
+// NoBackend in place of stdout leaves records in the journal.
+type NoBackend struct{}
 
-func (noBackend) Write([]byte) (int, error) { return 0, errors.New("no OTLP endpoint is set") }
+func (NoBackend) Write([]byte) (int, error) { return 0, errors.New("no OTLP endpoint is set") }

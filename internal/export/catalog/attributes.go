@@ -78,6 +78,7 @@ var (
 	RulesChanged  = defineAttribute("lintel.rules.changed", "Those that it changed.")
 	RulesRemoved  = defineAttribute("lintel.rules.removed", "Those that it removed.")
 	RulesWeakened = defineAttribute("lintel.rules.weakened", "Those among them through which protection may have been removed.")
+	Unprotected   = defineAttribute("lintel.gap.workloads", "The pods, as `NAMESPACE/NAME`, and other containers that ran without their rules; 256 at most.")
 	Cause         = defineAttribute("lintel.cause", "What set off a start, a reload, a stop, or a relaxation or its end.")
 	RelaxDuration = defineAttribute("lintel.relax.duration", "The seconds for which refusals become `audit`; 0 when that ends.")
 	RelaxReason   = defineAttribute("lintel.relax.reason", "Why, in the words of whoever asked.")

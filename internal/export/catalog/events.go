@@ -7,6 +7,7 @@ const (
 	EventWithheld  = "lintel.grant.withheld"
 	EventReload    = "lintel.policy.reload"
 	EventRelax     = "lintel.policy.relax"
+	EventGap       = "lintel.policy.gap"
 	EventLoss      = "lintel.event.loss"
 	EventProbe     = "lintel.export.probe"
 	EventStart     = "lintel.sensor.start"
@@ -32,6 +33,7 @@ var Events = []Event{
 		[]Attribute{Cause, Digest, RulesAdded, RulesChanged, RulesRemoved, RulesWeakened, ErrorType, ErrorMessage}},
 	{EventRelax, "WARN; INFO when it ends; ERROR when refused", "`lintel relax`, with the process that asked, or its end. With no rule, it is about all.", false,
 		[]Attribute{Cause, Digest, Rule, RelaxDuration, RelaxReason, ErrorType, ErrorMessage}},
+	{EventGap, "ERROR", "After a reboot, selected containers ran before the policy was in force.", false, []Attribute{Digest, Unprotected}},
 	{EventLoss, "ERROR", "Records were lost since the last such event.", false, []Attribute{Reason, Count, OtherRecords}},
 	{EventProbe, "INFO", "The backend refused a record, and this one tests whether it takes any.", false, nil},
 	{EventStart, "INFO, or ERROR on failure", "The policy is in force, or the sensor could not start.", false, []Attribute{Cause, Digest, LeftEnforcing, ErrorType, ErrorMessage}},

@@ -67,6 +67,11 @@ var (
 
 	UnresolvedRules = defineMetric("lintel.rules.unresolved", Gauge, "", "Rules that are not in force for a name that has never resolved.")
 
+	Holds       = defineMetric("lintel.container.holds", Counter, "{hold}", "Waits of new containers for their rules that have ended.")
+	HoldTime    = defineMetric("lintel.container.hold.time", Counter, "s", "How long those waits took in all.")
+	LongestHold = defineMetric("lintel.container.hold.longest", Gauge, "s", "How long the container that has waited longest is waiting now.")
+	Gap         = defineMetric("lintel.policy.gap", Gauge, "", "For an hour after a reboot, the selected pods and containers that ran before the policy was in force.")
+
 	KernelMemory  = defineMetric("lintel.kernel.memory", UpDown, "By", "Size of the sensor's maps.")
 	KernelTime    = defineMetric("lintel.kernel.time", Counter, "s", "Time spent deciding, estimated from lookups and sampled latency.")
 	ProcessCPU    = defineMetric("process.cpu.time", Counter, "s", "The sensor's own CPU time.", CPUMode)

@@ -17,7 +17,7 @@ import (
 const debianSuite = "trixie"
 
 var debianPackages = []string{
-	"systemd", "systemd-sysv", "libpam-systemd", "dbus", "udev", "kmod", "procps", "iproute2", "busybox-static", "curl", "ca-certificates",
+	"systemd", "systemd-sysv", "libpam-systemd", "dbus", "dbus-user-session", "udev", "kmod", "procps", "iproute2", "busybox-static", "curl", "ca-certificates",
 	"sudo", "openssh-server", "openssh-client", "cron", "logrotate", "nginx", "redis-server",
 	"docker.io", "docker-cli", "docker-compose", "podman", "crun", "uidmap", "cloud-init", "e2fsprogs",
 }

@@ -144,11 +144,15 @@ func (g *Guest) powerOn(ctx context.Context) error {
 	return err
 }
 
-// Reboot has a Debian guest shut down in order and start again, and waits until it has.
+// Reboot has a guest start again, and waits until it has. A Debian one shuts down in order.
 // The host's ports are shared again. Those that were exposed are not.
 func (g *Guest) Reboot(ctx context.Context) error {
+	command := "sync; reboot -f"
+	if g.options.Debian {
+		command = "systemctl reboot --no-block"
+	}
 	// The guest may go before it answers.
-	if _, err := g.Shell(ctx, "systemctl reboot --no-block"); errors.As(err, new(*ExitError)) {
+	if _, err := g.Shell(ctx, command); errors.As(err, new(*ExitError)) {
 		return err
 	}
 	select {

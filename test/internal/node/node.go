@@ -37,7 +37,7 @@ const StartContainerd = `
 	containerd >>/var/log/containerd.log 2>&1 &
 	echo $! >/run/containerd.pid
 	until ctr --connect-timeout 60s version >/dev/null 2>&1; do kill -0 $!; sleep 0.2; done
-	for image in /images/*.tar; do ctr -n k8s.io images import --local "$image" >/dev/null; rm "$image"; done`
+	for image in /images/*.tar; do [ -e "$image" ] || break; ctr -n k8s.io images import --local "$image" >/dev/null; rm "$image"; done`
 
 // An emulated machine on a busy host needs longer than NRI's two seconds.
 const containerdConfig = `version = 3

@@ -22,7 +22,10 @@ spec:
       hostNetwork: {{ .Values.hostNetwork }}
       dnsPolicy: {{ ternary "ClusterFirstWithHostNet" "ClusterFirst" .Values.hostNetwork }}
       enableServiceLinks: false
-      automountServiceAccountToken: false
+      {{- if .Values.followPodLabels }}
+      serviceAccountName: {{ include "lintel.name" . }}
+      {{- end }}
+      automountServiceAccountToken: {{ .Values.followPodLabels | default false }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -40,6 +43,7 @@ spec:
             - {name: LINTEL_POLICY, value: /etc/lintel/policy.d}
             - {name: LINTEL_LISTEN, value: ":{{ .Values.port }}"}
             - {name: LINTEL_PERSIST, value: {{ .Values.persist | quote }}}
+            - {name: LINTEL_NRI_PLUGIN_DIR, value: {{ hasKey .Values "nriPluginDir" | ternary .Values.nriPluginDir "/opt/nri/plugins" | quote }}}
             - {name: LINTEL_AUDIT, value: {{ .Values.audit | default false | quote }}}
             {{- if .Values.otlp.endpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.otlp.endpoint | quote }}}

@@ -2,9 +2,7 @@ package containers
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,39 +11,19 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// isDockersBundle knows it by containerd's namespace, which has a suffix under userns-remap.
-func isDockersBundle(bundle string) bool {
-	namespace := filepath.Base(filepath.Dir(bundle))
-	return namespace == "moby" || strings.HasPrefix(namespace, "moby-")
-}
-
-// readDockersRecord finds Docker's data directory above the container's root, where every storage driver puts that.
-func readDockersRecord(id, root string) (Announcement, error) {
-	var record struct {
-		Name   string
-		Config struct {
-			Image  string
-			Labels map[string]string
-		}
-	}
-	for dir := filepath.Dir(root); dir != "/"; dir = filepath.Dir(dir) {
-		if err := readJSON(filepath.Join(dir, "containers", id, "config.v2.json"), &record); !errors.Is(err, fs.ErrNotExist) {
-			return named(docker, id, record.Name, record.Config.Image, record.Config.Labels), err
-		}
-	}
-	return Announcement{}, fmt.Errorf("no directory above %s holds Docker's record of it", root)
-}
-
 // AddHook adds a hook to the bundle that a command line of runc would start, and does nothing for any other.
 func AddHook(runcArgs []string, hook specs.Hook) error {
-	bundle := bundleOf(runcArgs)
-	if bundle == "" {
+	dir := bundleToStart(runcArgs)
+	if dir == "" {
 		return nil
 	}
 	// What is not ours stays as it is, since the engine may know a later specification.
 	var config map[string]json.RawMessage
-	path := filepath.Join(bundle, "config.json")
-	if err := readJSON(path, &config); err != nil {
+	path, err := filepath.Abs(filepath.Join(dir, "config.json"))
+	if err != nil {
+		return err
+	}
+	if err := (bundle{root: "/"}).readJSON(path, &config); err != nil {
 		return err
 	}
 	var hooks map[string][]json.RawMessage
@@ -71,11 +49,11 @@ func AddHook(runcArgs []string, hook specs.Hook) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o600, renameio.WithExistingPermissions(), renameio.WithTempDir(bundle))
+	return renameio.WriteFile(path, data, 0o600, renameio.WithExistingPermissions(), renameio.WithTempDir(dir))
 }
 
-// bundleOf returns "" unless the command is one that starts a container.
-func bundleOf(args []string) string {
+// bundleToStart returns "" unless the command is one that starts a container.
+func bundleToStart(args []string) string {
 	takeValues := []string{"--root", "--log", "--log-format", "--criu", "--rootless", "--cgroup-manager"}
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		if slices.Contains(takeValues, args[0]) && len(args) > 1 {
