@@ -51,7 +51,7 @@ func TestOnlyNeededHooksAreAttached(t *testing.T) {
 		canary  = " task_getioprio"
 		tasks   = " task_alloc task_free bprm_creds_for_exec bprm_committed_creds"
 		places  = " sb_delete inode_free_security __d_move"
-		mounts  = places + " sb_mount sb_kern_mount move_mount task_free"
+		mounts  = places + " sb_mount sb_kern_mount move_mount path_mount task_free"
 		files   = mounts + " file_open file_ioctl inode_create inode_link inode_mkdir inode_mknod inode_removexattr inode_rename inode_rmdir inode_setattr inode_setxattr inode_symlink inode_unlink"
 		granted = files + tasks + " ptrace_access_check"
 		peers   = " socket_connect socket_sendmsg sctp_bind_connect"
