@@ -68,21 +68,11 @@ func (s *Scope) Cover(key string) (bindings []Binding, known bool) {
 	if bindings, known = s.Covers[key]; known {
 		return bindings, true
 	}
-	i, known := s.findPlain(key)
+	i, known := slices.BinarySearchFunc(s.Plain, key, func(p PlainCover, key string) int { return strings.Compare(p.Path, key) })
 	if !known {
 		return nil, false
 	}
 	return []Binding{bindAt(s.Homes[s.Plain[i].Home], key)}, true
-}
-
-// IsPlain reports whether a path's cover is packed.
-func (s *Scope) IsPlain(key string) bool {
-	_, known := s.findPlain(key)
-	return known
-}
-
-func (s *Scope) findPlain(key string) (index int, known bool) {
-	return slices.BinarySearchFunc(s.Plain, key, func(p PlainCover, key string) int { return strings.Compare(p.Path, key) })
 }
 
 // PathsOn yields the keys of the covers and identities that have a binding on a filesystem.

@@ -40,11 +40,12 @@ type author struct {
 }
 
 func (c *resolution) newAuthor(policy *spec.Policy, tenant *spec.Tenant) *author {
+	count := len(policy.Programs)
 	a := &author{
 		resolution: c, policy: policy, tenant: tenant, builtIn: plan.BuiltIn,
 		scopes: map[string]*scope{}, layers: map[*spec.Layer]*plan.Layer{},
-		definitions: map[int]*spec.Program{}, indexes: map[*spec.Program]int{},
-		trust: map[int]spec.Action{}, protections: map[protection]*plan.Rule{},
+		definitions: make(map[int]*spec.Program, count), indexes: make(map[*spec.Program]int, count),
+		trust: make(map[int]spec.Action, count), protections: map[protection]*plan.Rule{},
 	}
 	// The kernel matches the wildcards of rules' files and of fences, so those need no room.
 	patterns := 0

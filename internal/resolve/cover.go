@@ -36,6 +36,10 @@ func (s *scope) coverWith(p spec.Path, key string, find func(spec.Path) []match)
 		return bindings
 	}
 	bindings, isKnown := s.cache.memory.Cover(key)
+	if !isKnown && s.before == s.cache.memory {
+		// A selector has come to match, so the path is new here.
+		s.stale[filetree.Pattern(key)] = true
+	}
 	if !isKnown || s.stale.Has(filetree.Pattern(key)) {
 		bindings = s.recall(s.lookUpCover(p, find), s.earlierCover(key))
 	} else if _, isShared := s.cache.memory.Covers[key]; isShared {

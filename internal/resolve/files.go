@@ -56,7 +56,7 @@ func (s *scope) claimPath(p *spec.Path, rule *plan.Rule, group int32) {
 // heldBefore returns a test of whether a path's rule decided at a location. A rule only passes through its symlinks.
 func (s *scope) heldBefore(key string) func(filetree.Location) bool {
 	// Most paths have led straight to one file, and still do.
-	if s.before == nil || s.before == s.cache.memory && !s.stale.Has(key) && s.before.Covers[key] == nil && s.before.IsPlain(key) {
+	if s.before == nil || s.before == s.cache.memory && !s.stale.Has(key) && s.before.Covers[key] == nil {
 		return func(filetree.Location) bool { return true }
 	}
 	earlier := s.earlierCover(key)

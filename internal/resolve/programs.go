@@ -73,6 +73,13 @@ func (a *author) runtimePrograms() (indexes []int) {
 	return indexes
 }
 
+// programUse is all that can differ between the keys of one of the host's programs.
+type programUse struct {
+	source *spec.Program
+	role   string
+	uid    uint32
+}
+
 func (a *author) defineProgram(source, definition *spec.Program, role string) int {
 	program := &plan.Program{
 		Name: a.qualified(definition.Name), Source: source, IsUpdater: role == "updater",
@@ -91,7 +98,13 @@ func (a *author) defineProgram(source, definition *spec.Program, role string) in
 			program.Env = append(program.Env, a.text(definition, []string{name + "=" + value}, true))
 		}
 	}
-	program.Key = a.programKey(definition, program, role)
+	use := programUse{source, role, *cmp.Or(program.UID, new(uint32))}
+	if program.Key = a.programKeys[use]; program.Key == "" || a.tenant != nil {
+		program.Key = a.programKey(definition, program, role)
+	}
+	if source != nil && a.tenant == nil {
+		a.programKeys[use] = program.Key
+	}
 	index := len(a.plan.Programs)
 	a.plan.Programs, a.definitions[index] = append(a.plan.Programs, program), definition
 	if len(definition.Confinements) > 0 {

@@ -43,12 +43,13 @@ type Resolver struct {
 	policy  *spec.Policy
 	options Options
 	// caches is keyed as the scopes of a plan.Memory are.
-	caches map[string]*cache
+	caches      map[string]*cache
+	programKeys map[programUse]string
 }
 
 // New returns a resolver that has seen nothing of the host.
 func New(policy *spec.Policy, options Options) *Resolver {
-	return &Resolver{policy: policy, options: options}
+	return &Resolver{policy: policy, options: options, programKeys: map[programUse]string{}}
 }
 
 // Earlier is what a plan goes on from, for a host that has changed since the policy was loaded:
@@ -108,10 +109,11 @@ func (r *Resolver) Resolve(host spec.Host, earlier Earlier) (*Result, error) {
 	c := &resolution{
 		Result: &Result{Warnings: map[string][]spec.Problem{}}, Resolver: r, host: host,
 		previous: earlier.Memory.Without(earlier.Gone), gone: earlier.Gone,
-		served: map[filetree.Device]bool{}, groups: map[group]int32{}, ruleKeys: map[string]bool{}, said: map[spec.Problem]bool{},
+		served: map[filetree.Device]bool{}, groups: map[group]int32{}, said: map[spec.Problem]bool{},
+		ruleKeys: make(map[string]bool, len(r.policy.Rules)),
 		plan: &plan.Plan{
 			Digest: r.policy.Digest, LogOpens: r.options.LogOpens, LogExecs: r.options.LogExecs,
-			Marks: map[filetree.Location]*plan.Mark{}, Filesystems: map[filetree.Device]*plan.Filesystem{},
+			Marks: make(map[filetree.Location]*plan.Mark, len(r.policy.Programs)), Filesystems: map[filetree.Device]*plan.Filesystem{},
 			Devices: map[plan.DeviceNode][]plan.Claim{}, FencedDevices: map[plan.DeviceNode]*plan.Fences{},
 			Containers: map[uint64][]int{}, MountNamespaces: map[uint32]bool{}, Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
 		},

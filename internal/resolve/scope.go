@@ -95,7 +95,10 @@ func (s *scope) openCache(files filetree.View) (mounts *filetree.MountTable, err
 }
 
 func (s *scope) startMemory() {
-	s.memory = &plan.Scope{Covers: make(map[string][]plan.Binding, len(s.cache.memory.Plain)), Identities: map[string][]plan.Binding{}}
+	s.memory = &plan.Scope{
+		Covers:     make(map[string][]plan.Binding, len(s.cache.memory.Plain)+len(s.cache.memory.Covers)),
+		Identities: make(map[string][]plan.Binding, len(s.cache.memory.Identities)),
+	}
 	if s.before != nil {
 		s.memory.Mounts = s.before.Mounts
 	} else {

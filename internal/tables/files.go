@@ -86,11 +86,11 @@ type inherited struct {
 }
 
 // inherit returns what a node with these claims and this mark, which may be nil, hands down.
-func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mark) *inherited {
-	if len(claims) == 0 && mark == nil {
-		return above
-	}
+func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mark) inherited {
 	here := *above
+	if len(claims) == 0 && mark == nil {
+		return here
+	}
 	here.cover = b.within(above.cover, claims...)
 	if mark != nil {
 		here.staging = here.staging || mark.Staging
@@ -103,7 +103,7 @@ func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mar
 	here.node.Rules = b.listOfRules(b.rulesOf(here.cover, 0))
 	hasOwners := slices.ContainsFunc(b.itemsOf(here.node.Rules), func(rule uint64) bool { return b.Rules[rule].Owners != bpf.CRule{}.Owners })
 	here.node.Flags = uint32(flagIf(here.staging, bpf.CNodeFlagNODE_STAGING) | flagIf(hasOwners, bpf.CNodeFlagNODE_HAS_OWNERS))
-	return &here
+	return here
 }
 
 func (b *builder) addFiles() {
@@ -195,13 +195,16 @@ func (b *builder) addTree(at spot, entries []entry, above *inherited, twin *twin
 	claims, mark, beneath := splitOwn(entries)
 	isOfHost := slices.ContainsFunc(entries[:len(entries)-len(beneath)], entry.isOfHost)
 	here := b.inherit(above, claims, mark)
-	index := b.addFileNode(at, here, mark)
+	index := b.addFileNode(at, &here, mark)
 
 	var tree subtree
 	flags := bpf.CPlacePLACE_VALID | bpf.CPlacePLACE_EXACT | flagIf(len(here.cover) > 0, bpf.CPlacePLACE_COVERED)
 	if len(beneath) > 0 {
-		flags |= bpf.CPlacePLACE_BRANCH | b.addChildren(at, index, beneath, here, twin, &tree)
-		b.noteWhatIsBeneath(index, here, &tree)
+		// Most nodes are leaves, and these copies keep theirs off the heap.
+		parent, children := here, subtree{}
+		flags |= bpf.CPlacePLACE_BRANCH | b.addChildren(at, index, beneath, &parent, twin, &children)
+		b.noteWhatIsBeneath(index, &parent, &children)
+		tree = children
 	}
 	// A tenant's path must not cost anyone else the right to move a directory of their own.
 	if tree.isOfHost = tree.isOfHost || isOfHost; tree.isOfHost {

@@ -11,15 +11,17 @@ const (
 	bucketsTried = uint32(bpf.CLimitBUCKETS_TRIED)
 )
 
+type pieceKey struct{ link, text uint64 }
+
 // addName enters a file's name into the piece table.
 func (b *builder) addName(link uint32, name string, value uint32) {
 	for ; len(name) >= pieceBytes; name = name[pieceBytes:] {
-		piece := prefix{link, name[:pieceBytes]}
+		piece := pieceKey{uint64(link), wordOf(name)}
 		next := b.pieceLinks[piece]
 		if next == 0 {
 			next = b.newLinks(1)
 			b.pieceLinks[piece] = next
-			b.addNumber(link, wordOf(piece.text), next)
+			b.addNumber(link, piece.text, next)
 		}
 		link = next
 	}

@@ -25,11 +25,12 @@ func (t *tree) start() {
 
 // likeness takes the part of a node that applies beneath it.
 func (t *tree) likeness(handedDown bpf.CNode, index uint32) uint32 {
-	if t.firstLike[handedDown] == 0 {
-		t.firstLike[handedDown] = index
+	first := t.firstLike[handedDown]
+	if first == 0 {
+		first, t.firstLike[handedDown] = index, index
 	}
-	maphash.WriteComparable(&t.shape, t.firstLike[handedDown])
-	return t.firstLike[handedDown]
+	maphash.WriteComparable(&t.shape, first)
+	return first
 }
 
 func (t *tree) noteChild(name string, place uint32) {

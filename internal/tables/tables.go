@@ -57,7 +57,7 @@ type builder struct {
 	lastLink   uint32
 	chunks     map[prefix]uint32
 	texts      map[prefix]bpf.CMatch
-	pieceLinks map[prefix]uint32
+	pieceLinks map[pieceKey]uint32
 	pieces     []bpf.CPiece
 	tree       tree
 	// shared holds the index of each set and list in the words table, by its bytes.
@@ -107,11 +107,11 @@ func newBuilder(p *plan.Plan, numbers Numbers) *builder {
 			Nodes: make([]bpf.CNode, bpf.CFixedNodeNODE_FIXED_COUNT, room), Programs: make([]bpf.CProgram, slots),
 			// Rule 0 is none. The first words stand for the sets that need no bitmap, and for the empty list.
 			Rules: make([]bpf.CRule, 1, len(p.Rules)+1), Words: make([]uint64, bpf.CSetSET_EVERYONE+1),
-			Outline: Outline{Executables: map[uint64]uint32{}, Shapes: map[uint32]uint64{}},
+			Outline: Outline{Executables: make(map[uint64]uint32, len(p.Programs)), Shapes: map[uint32]uint64{}},
 		},
 		plan: p, numbers: numbers, lastLink: uint32(bpf.CLinkLINK_FIRST_FREE), setWords: int(slots+63) / 64,
-		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieceLinks: map[prefix]uint32{},
-		pieces: make([]bpf.CPiece, 0, 2*room), shared: map[string]uint32{},
+		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieceLinks: make(map[pieceKey]uint32, room),
+		pieces: make([]bpf.CPiece, 0, 2*room), shared: make(map[string]uint32, 2*(len(p.Rules)+len(p.Programs))),
 		ruleIndex: make(map[ruleUse]uint32, len(p.Rules)), ruleNodes: map[uint32]uint32{}, overlapped: map[[2]*plan.Rule]bool{},
 	}
 }

@@ -49,7 +49,8 @@ func (b *builder) list(items []uint64) uint32 {
 	if len(items) == 0 {
 		return 0
 	}
-	return b.share(append([]uint64{uint64(len(items))}, items...))
+	var room [16]uint64
+	return b.share(append(append(room[:0], uint64(len(items))), items...))
 }
 
 func (b *builder) itemsOf(list uint32) []uint64 { return b.Words[list+1:][:b.Words[list]] }
