@@ -5,7 +5,6 @@ updaters: [/usr/bin/dpkg, /usr/bin/rpm]
 
 programs:
   kubernetes-kubelet: {unit: kubelet.service}
-  # A pod must be known from its first instruction, so "lintel status" has to show the runtime connected by NRI.
   kubernetes-pod: {container: {namespace: "*"}}
 
 rules:
