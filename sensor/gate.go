@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/kind"
+	"github.com/lintel/lintel/internal/tables"
 )
 
 // Gate lets new containers past the hold that CompileOptions.ContainerWait asks for. It is safe for concurrent use,
@@ -74,6 +76,15 @@ func (g *Gate) Retry() {
 			_ = deleteIf(l.maps[bpf.CMapHolds], func(uint32, *bpf.CHold) bool { return true })
 		}
 	})
+}
+
+// IsLenient reports whether the hold is only audited, or relaxed, so that a container starts even without its rules.
+func (g *Gate) IsLenient() (isLenient bool) {
+	name := kind.ContainerHold.Key
+	g.use(func(*ledger) {
+		isLenient = g.sensor.manifest.Rules[tables.RuleKey(name)].Actions == 1<<bpf.CActionACTION_AUDIT
+	})
+	return isLenient || slices.ContainsFunc(g.sensor.Relaxations(), func(r Relaxation) bool { return r.Rule == "" || r.Rule == name })
 }
 
 // Admit lets a container start from now on. It reports false if the policy with this digest is not the one in force.

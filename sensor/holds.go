@@ -80,6 +80,29 @@ func (l *ledger) dismiss(unwanted func(cgroup uint64, admission bpf.CAdmission) 
 	_ = deleteIf(l.maps[bpf.CMapAdmissions], func(cgroup uint64, admission *uint32) bool { return unwanted(cgroup, bpf.CAdmission(*admission)) })
 }
 
+// openHolds opens as much of a pinned ledger as the holds need, without claiming it.
+func (l *ledger) openHolds(dir string) (err error) {
+	for _, name := range []string{ledgerMap, bpf.CMapHolds} {
+		pinned, err := loadPinnedMap(dir, name)
+		if err != nil {
+			return err
+		}
+		l.maps[name] = pinned
+	}
+	l.shared, l.memory, err = mapValue[bpf.CLedger](l.maps[ledgerMap])
+	return err
+}
+
+// PinnedHolds lists the processes that wait under pinDir, and reports whether a policy there has ever held containers.
+func PinnedHolds(pinDir string) (holds []Hold, hasHeld bool) {
+	l := &ledger{maps: mapSet{}}
+	defer l.close()
+	if l.openHolds(filepath.Join(pinDir, formatDir, ledgerDir)) != nil {
+		return nil, false
+	}
+	return l.holds(), atomic.LoadUint64(&l.shared.HoldLimit) > 0
+}
+
 // EndWaits is for the time after the sensor with this pid, since nothing in the kernel can wake a stopped process. It has each container
 // that waits under pinDir fail when its time is up, and tells onOverdue first. It returns once another sensor has started,
 // or none can come to wait any more.
@@ -87,17 +110,9 @@ func EndWaits(pinDir string, lastSensor int, onOverdue func(Hold)) error {
 	dir := filepath.Join(pinDir, formatDir, ledgerDir)
 	l := &ledger{maps: mapSet{}}
 	defer l.close()
-	for _, name := range []string{ledgerMap, bpf.CMapHolds} {
-		pinned, err := loadPinnedMap(dir, name)
-		if errors.Is(err, os.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		l.maps[name] = pinned
-	}
-	var err error
-	if l.shared, l.memory, err = mapValue[bpf.CLedger](l.maps[ledgerMap]); err != nil {
+	if err := l.openHolds(dir); errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	var told []int

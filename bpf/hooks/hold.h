@@ -8,7 +8,8 @@
 #include "hooks/hook.h"
 #include "process/launch.h"
 
-// Every runtime gives this to the process that only keeps a pod's namespaces. The sensor's own pod has one.
+// Every runtime gives this to a pod's sandbox, which only keeps its namespaces. nerdctl's containers inherit
+// it.
 #define SANDBOX_OOM_SCORE -998
 // Under audit nothing waits for a sensor that has been silent for this long.
 #define AUDIT_SILENCE 10000000000ULL
@@ -40,6 +41,17 @@ __noinline bool ends_in_container_id(u64 name)
 	return true;
 }
 
+// Without systemd, Podman names the cgroup of a pod by a bare id.
+__noinline bool is_podmans_pod(u64 cgroup)
+{
+	u64 parent = PEEK(kernfs_node, PEEK(cgroup, cgroup_parent(cgroup), kn), name), start = 0, wanted;
+
+	__builtin_memcpy(&wanted, "libpod_parent", sizeof(wanted));
+	bpf_probe_read_kernel(&start, sizeof(start), (void *)parent);
+	return start == wanted &&
+	       name_size(PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), name)) == CONTAINER_ID_SIZE + 1;
+}
+
 // The outermost container counts, since it names the cgroups within it as it likes.
 struct container_search {
 	u64 at;
@@ -54,10 +66,22 @@ static long check_container(u32 round, struct container_search *search)
 
 	if (admission)
 		search->admission = *admission;
-	if (ends_in_container_id(PEEK(kernfs_node, PEEK(cgroup, search->at, kn), name)))
+	if (ends_in_container_id(PEEK(kernfs_node, PEEK(cgroup, search->at, kn), name)) &&
+	    !is_podmans_pod(search->at))
 		search->container = id;
 	search->at = cgroup_parent(search->at);
 	return search->at ? ROUND_NEXT : ROUND_LAST;
+}
+
+static __always_inline bool is_sandbox(u64 task, u64 name)
+{
+	u64 usual = 0, openshifts = 0;
+
+	__builtin_memcpy(&usual, "pause", sizeof("pause"));
+	__builtin_memcpy(&openshifts, "pod", sizeof("pod"));
+	return (name == usual || name == openshifts) &&
+	       (short)PEEK(signal_struct, PEEK(task_struct, task, signal), oom_score_adj) ==
+		       SANDBOX_OOM_SCORE;
 }
 
 // Only root can start a process that looks like either, and the next sensor cannot start without them.
@@ -65,7 +89,7 @@ __noinline bool is_needed_by_sensor(u64 task, u64 file)
 {
 	u64 name = piece_at(PEEK(dentry, PEEK(file, file, f_path.dentry), d_name.name)), usual = 0;
 
-	if ((short)PEEK(signal_struct, PEEK(task_struct, task, signal), oom_score_adj) == SANDBOX_OOM_SCORE)
+	if (is_sandbox(task, name))
 		return true;
 	__builtin_memcpy(&usual, "lintel", sizeof("lintel"));
 	return (name == usual || name == ledger.sensor_name) && !pid_level_of(task) &&

@@ -18,6 +18,7 @@ import (
 	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/nonblock"
 	"github.com/lintel/lintel/internal/settings"
+	"github.com/lintel/lintel/sensor"
 )
 
 func newRun(env environment) *cobra.Command {
@@ -44,10 +45,15 @@ func newRun(env environment) *cobra.Command {
 			defer closeLog()
 
 			standin.Relieve(ctx, s)
+			// The last run's leaves once this one has claimed the kernel's state, even if the start then fails.
+			endWaits := sync.OnceFunc(func() { go startEndWaits(s, log) })
+			if _, hasHeld := sensor.PinnedHolds(string(s.PinDir)); hasHeld {
+				endWaits()
+			}
 			running, err := agent.Start(context.WithoutCancel(ctx), agent.Options{
 				Settings: settings.Seal(s), Version: currentVersion(), Stdout: env.stdout, Log: log,
 				OnHealth: tellSystemd(), OnReload: spareMemory, OnRecompile: shrinkSoon,
-				OnHold: sync.OnceFunc(func() { go startEndWaits(s, log) }),
+				OnHold: endWaits,
 			})
 			if err != nil {
 				return err

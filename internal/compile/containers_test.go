@@ -2,8 +2,10 @@ package compile_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/lintel/lintel/internal/eval"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/manifest"
 	"github.com/lintel/lintel/internal/migrate"
 	"github.com/lintel/lintel/policy"
@@ -41,5 +43,27 @@ func TestARuleThatCannotHoldInAContainerIsToldApart(t *testing.T) {
 	wantSaid(t, c.Unheld["1"], "it is on proc")
 	if len(c.Unheld["1"]) != 1 || len(c.Warnings()) < 2 {
 		t.Errorf("unheld: %v; warnings: %v", c.Unheld, c.Warnings())
+	}
+}
+
+func TestTheHoldRefusesWhereAContainerWouldMissARuleOrAGrant(t *testing.T) {
+	const program = "programs: {app: {container: {name: web}, exe: /bin/server}}\n"
+	for text, want := range map[string]policy.Action{
+		"rules: {r: {container: {name: web}, files: [/models]}}":                policy.Deny,
+		"rules: {r: {container: {name: web}, files: [/models], action: audit}}": policy.Audit,
+		program + "rules: {r: {files: [/srv/k], read: [app]}}":                  policy.Deny,
+		program + "rules: {r: {files: [/srv/k], read: [app], action: audit}}":   policy.Audit,
+	} {
+		parsed, err := policy.Parse(policy.Source{Data: []byte("version: 1\n" + text)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		c, err := policy.Compile(parsed, webOn(10, 100), policy.CompileOptions{ContainerWait: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := c.Plan.RulesOf(kind.ContainerHold)[0].Action; got != want {
+			t.Errorf("%s: the hold's action is %s", text, got)
+		}
 	}
 }

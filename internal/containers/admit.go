@@ -26,7 +26,7 @@ func (t *Tracker) refusal(id string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case t.options.Audit:
+	case t.options.Audit, t.options.Gate.IsLenient():
 		t.options.Log.Warn("without audit, a container would be stopped from starting, because its rules are not in force", "container", id, "error", err)
 		return nil
 	}

@@ -3,6 +3,7 @@ package containers
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/lintel/lintel/sensor"
 )
@@ -42,9 +43,19 @@ func imageOf(annotations map[string]string, fallback string, digests ...string) 
 	return image, aliases
 }
 
-func isSandbox(annotations map[string]string) bool {
-	return annotations["io.kubernetes.cri.container-type"] == "sandbox" || annotations["io.kubernetes.docker.type"] == "podsandbox" ||
-		annotations["io.container.manager"] == crio && annotations["io.kubernetes.cri-o.ContainerType"] == "sandbox"
+// isSandbox trusts no label under Docker or Podman, where an image can bring any.
+func (a Announcement) isSandbox() bool {
+	switch a.Engine {
+	case containerd:
+		return a.Labels["io.kubernetes.cri.container-type"] == "sandbox"
+	case crio:
+		return a.Labels["io.kubernetes.cri-o.ContainerType"] == "sandbox"
+	}
+	return a.isKubeletsUnderDocker() && strings.HasPrefix(a.Name, "k8s_POD_")
+}
+
+func (a Announcement) isKubeletsUnderDocker() bool {
+	return a.Engine == docker && strings.HasPrefix(a.Name, "k8s_") && a.Labels["io.kubernetes.docker.type"] != ""
 }
 
 // fromAnnotations is all that a bundle says. The annotations serve as labels.

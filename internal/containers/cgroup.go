@@ -46,7 +46,12 @@ func openCgroup(hostRoot, dir string) (cgroup, error) {
 }
 
 // containerID is "" for a cgroup that is no container's.
-func (c cgroup) containerID() string { return host.ContainerID("/" + filepath.Base(c.dir)) }
+func (c cgroup) containerID() string {
+	if parent := filepath.Base(filepath.Dir(c.dir)); host.ContainerID(parent) == "" {
+		return host.ContainerID(parent + "/" + filepath.Base(c.dir))
+	}
+	return host.ContainerID(filepath.Base(c.dir))
+}
 
 // cgroupDirOf finds the directory that a process is in.
 func cgroupDirOf(hostRoot string, pid int) (string, error) {

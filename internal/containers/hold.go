@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +24,7 @@ const holdTick = time.Second
 type Gate interface {
 	Await(ctx context.Context, limit time.Duration) []sensor.Hold
 	Retry()
+	IsLenient() bool
 	Admit(digest string, cgroup uint64) bool
 	Refuse(digest string, cgroup uint64) bool
 	SparePods(digest string, cgroups []uint64)
@@ -61,7 +65,7 @@ func (t *Tracker) noteHolds(holds []sensor.Hold) {
 		w := cmp.Or(t.waits.all[hold.Cgroup], before[hold.Cgroup], &wait{since: time.Now().Add(-hold.Waited), reason: "its rules are being put in force"})
 		t.waits.all[hold.Cgroup] = w
 		// The next retry may be the last.
-		if hold.Waited+holdTick >= t.options.Wait && !w.isTold && !t.options.Audit {
+		if hold.Waited+holdTick >= t.options.Wait && !w.isTold && !t.options.Gate.IsLenient() {
 			w.isTold = true
 			t.options.Log.Error("a container has waited too long for its rules", "container", w.id, "reason", w.reason)
 			Explain(hold.PID, "the container has waited "+t.options.Wait.String()+" for its rules: "+w.reason)
@@ -137,6 +141,17 @@ func (t *Tracker) putHeldInForce(group cgroup, first int, isLate bool) error {
 	}
 	a.Late = isLate
 	return t.putInForce(ctx, a)
+}
+
+// HeldWithNoSensor lists the containers that wait under the enforcement which an earlier run has left.
+func HeldWithNoSensor(pinDir string) (held []status.Held) {
+	holds, _ := sensor.PinnedHolds(pinDir)
+	for _, hold := range holds {
+		cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", hold.PID))
+		id := host.ContainerID(strings.ReplaceAll(string(cgroups), "\n", "/"))
+		held = append(held, status.Held{ID: id, Since: time.Now().Add(-hold.Waited), Reason: "no sensor is running"})
+	}
+	return held
 }
 
 func ignoreMissing(err error) error {

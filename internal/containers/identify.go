@@ -26,7 +26,7 @@ func (t *Tracker) identify(ctx context.Context, group cgroup, pid int, wantsLabe
 	switch {
 	case err != nil:
 		return a, err
-	case isSandbox(a.Labels), a.Engine == docker && t.options.DockerSocket == Off, a.Engine == podman && t.options.PodmanSocket == Off:
+	case a.isSandbox(), a.Engine == docker && t.options.DockerSocket == Off, a.Engine == podman && t.options.PodmanSocket == Off:
 		return a, errIgnored
 	case a.Unnamed != "":
 		return a, errors.New(a.Unnamed)
@@ -39,7 +39,7 @@ func (t *Tracker) identify(ctx context.Context, group cgroup, pid int, wantsLabe
 	case a.Engine == podman:
 		a.LacksLabels = true
 	case group.owner != 0:
-	case a.Engine == containerd || a.Engine == crio || a.Labels["io.kubernetes.docker.type"] != "":
+	case a.Engine == containerd || a.Engine == crio || a.isKubeletsUnderDocker():
 		return t.identifyInPod(ctx, a)
 	}
 	return a, nil

@@ -111,8 +111,8 @@ func (s *nriSession) Synchronize(_ context.Context, pods []*api.PodSandbox, cont
 		podsByID[pod.GetId()] = pod
 	}
 	for _, c := range containers {
-		// One that has yet to run its program is found when it does.
-		if a := s.announcement(podsByID[c.GetPodSandboxId()], c); a.PID != 0 && c.GetState() != api.ContainerState_CONTAINER_CREATED {
+		// One that has yet to run its program is found when it does. A runtime takes one that is held for running.
+		if a := s.announcement(podsByID[c.GetPodSandboxId()], c); a.PID != 0 && c.GetState() != api.ContainerState_CONTAINER_CREATED && !hasYetToExec(a.PID) {
 			s.tracker.addRunning(a)
 		} else {
 			s.tracker.name(a.Workload)

@@ -49,6 +49,7 @@ func newNode(t *testing.T) *node {
 type openGate struct{}
 
 func (openGate) Await(ctx context.Context, _ time.Duration) []sensor.Hold { <-ctx.Done(); return nil }
+func (openGate) IsLenient() bool                                          { return false }
 func (openGate) Retry()                                                   {}
 func (openGate) Admit(string, uint64) bool                                { return true }
 func (openGate) Refuse(string, uint64) bool                               { return true }

@@ -103,10 +103,14 @@ var containerCgroup = regexp.MustCompile(`([0-9a-f]{64})(?:\.scope)?$`)
 
 // ContainerID returns the id of the outermost container in a cgroup's path, or "".
 func ContainerID(cgroup string) string {
+	parent := ""
 	for name := range strings.SplitSeq(cgroup, "/") {
-		if match := containerCgroup.FindStringSubmatch(name); match != nil && !strings.Contains(name, "-conmon-") {
+		match := containerCgroup.FindStringSubmatch(name)
+		isPodmansPod := match != nil && name == match[1] && parent == "libpod_parent"
+		if match != nil && !isPodmansPod && !strings.Contains(name, "-conmon-") {
 			return match[1]
 		}
+		parent = name
 	}
 	return ""
 }

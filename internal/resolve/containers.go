@@ -9,14 +9,15 @@ import (
 	"github.com/lintel/lintel/internal/spec"
 )
 
-// resolveHold adds the rule under which a new container waits. It only audits unless some selector can refuse.
+// resolveHold adds the rule under which a new container waits. It only audits unless some selector can refuse,
+// or earns a grant without which it would be refused.
 func (a *author) resolveHold() {
 	selects, refuses := false, false
 	for _, rule := range a.plan.Rules {
 		selects, refuses = selects || rule.OfContainer, refuses || rule.OfContainer && rule.Refuses()
 	}
 	for _, program := range a.plan.Programs {
-		selects, refuses = selects || program.HasContainer, refuses || program.HasContainer && program.Refuses
+		selects, refuses = selects || program.HasContainer, refuses || program.HasContainer && (program.Refuses || program.NeedsGrants)
 	}
 	if !selects || a.options.ContainerWait == 0 {
 		return

@@ -103,6 +103,14 @@ func selectsContainers(t *testing.T, m *machine.Machine, collector machine.Colle
 		e.wantAllRefused("systemd-run -q --wait --pipe -p Delegate=yes " + e.run("split", "--rm --cgroups=split", "/bin/cat "+allFiles))
 		collector.AwaitRecord(catalog.EventViolation, map[string]string{"container.name": "web-split", "file.path": "/name/a"})
 	})
+	t.Run("what only looks like a sandbox", func(t *testing.T) {
+		e := engine{m.In(t), t, "docker", collector}
+		e.wantAllRefused(e.run("posing", "--rm --oom-score-adj=-998 --label io.kubernetes.cri.container-type=sandbox --label io.kubernetes.docker.type=podsandbox", "/bin/cat "+allFiles))
+	})
+	t.Run("beneath the cgroup of a Podman pod", func(t *testing.T) {
+		e := engine{m.In(t), t, "podman --cgroup-manager=cgroupfs", collector}
+		e.wantAllRefused(e.run("in-pod", "--rm --cgroup-parent=/libpod_parent/"+strings.Repeat("ab", 32), "/bin/cat "+allFiles))
+	})
 	t.Run("rootless", func(t *testing.T) { holdsRootless(engine{m.In(t), t, "podman", collector}) })
 	t.Run("no sensor", func(t *testing.T) { waitsForASensor(engine{m.In(t), t, "docker", collector}) })
 

@@ -30,6 +30,7 @@ func waitsForASensor(e engine) {
 	}
 	e.Run("echo LINTEL_CONTAINER_WAIT=20s >>/etc/lintel/environment; systemctl stop lintel")
 	inBackground("patient")
+	e.Run("lintel status || true", "held: ", "no sensor is running")
 	e.Run("systemctl start lintel")
 	e.Await("[ -e /tmp/ended ]")
 	e.Run("cat /tmp/output", "'/name/a': Permission denied")

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lintel/lintel/internal/containers"
 	"github.com/lintel/lintel/internal/control"
 	"github.com/lintel/lintel/internal/export/otlp"
 	"github.com/lintel/lintel/internal/lastrun"
@@ -26,6 +27,7 @@ func Status(s settings.Settings, cause error) *control.Status {
 	status := &control.Status{Problem: cause.Error()}
 	if earlier, err := lastrun.Decode(sensor.Note(string(s.PinDir))); err == nil && earlier.Version != 0 {
 		status.Policy.Digest, status.Locked = earlier.Digest, earlier.Lock != nil
+		status.Containers.Held = containers.HeldWithNoSensor(string(s.PinDir))
 		status.Problem += `; an earlier run has left its policy in the kernel: "lintel run" takes it over, and "lintel unload" removes it`
 	}
 	return status

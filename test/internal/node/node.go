@@ -23,7 +23,7 @@ const (
 	Version = "0.0.1"
 	// SensorImage is Lintel's own.
 	SensorImage = "ghcr.io/lintel/lintel:" + Version
-	// Image has BusyBox, a second copy of it at /granted/cat, and a file at /models/weights.
+	// Image has BusyBox, a second copy of it at /granted/cat, and a file at /models/weights. It serves as a sandbox too.
 	Image = "example.test/app:1"
 	// Socket is containerd's.
 	Socket = "/run/containerd/containerd.sock"
@@ -99,12 +99,14 @@ func writeImage(target string) error {
 	files := map[string]ociimage.File{
 		"/bin/busybox":    {Data: busybox, Mode: 0o755},
 		"/granted/cat":    {Data: busybox, Mode: 0o755},
+		"/pause":          {Data: busybox, Mode: 0o755},
+		"/sandbox/sleep":  {Link: "../pause"},
 		"/models/weights": {Data: []byte("weights\n"), Mode: 0o644},
 	}
 	for _, applet := range []string{"sh", "cat", "sleep"} {
 		files["/bin/"+applet] = ociimage.File{Link: "busybox"}
 	}
-	image, err := ociimage.New("amd64", v1.Config{Cmd: []string{"sleep", "1000000"}, Env: []string{"PATH=/bin"}}, files)
+	image, err := ociimage.New("amd64", v1.Config{Cmd: []string{"/sandbox/sleep", "1000000"}, Env: []string{"PATH=/bin"}}, files)
 	if err != nil {
 		return err
 	}
