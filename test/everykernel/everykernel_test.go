@@ -28,6 +28,7 @@ programs:
   confined: {user: nobody, only_runs: [/usr/bin], only_writes: []}
 rules:
   keys: {files: [/srv/keys], read: [/opt/granted/cat, sealed], run: []}
+  models: {container: {name: web}, files: [/models]}
   peer: {addresses: [127.0.0.2], action: isolate}
 harden: {ptrace: audit, fileless_exec: audit, anonymous_exec: audit, loader_env: audit, bpf: audit}
 `

@@ -45,10 +45,10 @@ rules:
 rules:
   one: {addresses: [127.0.0.1], connect: [everyone]}
   any: {devices: [/dev/full], use: [everyone]}`))
-	reader, other := w.start("$D/bin/reader"), w.start("$D/bin/other")
-	peek := "peek-memory " + w.start("$D/bin/writer").pid()
-	reader.want(allowed, connect, "read /dev/full", "attach "+w.start("$D/bin/writer").pid())
-	other.want(barred, connect, peek)
+	// The tracer must end first, or its target could not be waited for.
+	target, reader, other := w.start("$D/bin/writer"), w.start("$D/bin/reader"), w.start("$D/bin/other")
+	reader.want(allowed, connect, "read /dev/full", "attach "+target.pid())
+	other.want(barred, connect, "peek-memory "+target.pid())
 	other.want(refused, "read /dev/full")
 	w.wantExit(allowed, "LD_PRELOAD=/x $D/bin/reader nothing")
 	w.wantExit(killed, "LD_PRELOAD=/x $D/bin/other nothing")
