@@ -11,6 +11,7 @@ import (
 	"github.com/lintel/lintel/internal/parse"
 	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
+	"github.com/lintel/lintel/sensor"
 )
 
 func layered(layers ...string) string { return strings.Join(layers, "\n---\nversion: 1\n") }
@@ -54,7 +55,9 @@ rules:
 	w.wantExit(killed, "LD_PRELOAD=/x $D/bin/other nothing")
 	var got []string
 	for _, event := range w.events() {
-		got = append(got, event.Rule+" of "+event.Layer)
+		if event.Kind == sensor.Violation {
+			got = append(got, event.Rule+" of "+event.Layer)
+		}
 	}
 	const want = "net of policy.yaml, harden.ptrace of policy.yaml, full of policy.yaml, harden.loader_env of policy.yaml#2"
 	if got := strings.Join(got, ", "); got != want {
