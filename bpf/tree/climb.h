@@ -127,7 +127,7 @@ static __always_inline void restart_climb(struct climb *climb, u32 height)
 
 // Takes the name at the goal's height, once any climb to that has ended. A loop of its own for the climb
 // would make the chain of calls too long.
-static long descend(u32 round, struct climb *climb)
+static __always_inline long descend(struct climb *climb)
 {
 	u64 generation = climb->generation, dentry;
 	u32 goal = climb->goal;
@@ -148,6 +148,27 @@ static long descend(u32 round, struct climb *climb)
 		restart_climb(climb, goal & (goal - 1));
 	climb->goal = goal - 1 + unknown_zero();
 	return ROUND_NEXT;
+}
+
+// Has the verifier forget what it knows of the climb. It otherwise follows dozens of rounds before two look
+// alike.
+__noinline int blur(struct climb *climb)
+{
+	asm volatile("" : : "r"(climb) : "memory");
+	return 0;
+}
+
+static long descend_hastily(u32 round, struct climb *climb)
+{
+	return descend(climb);
+}
+
+static long descend_first(u32 round, struct climb *climb)
+{
+	long next = descend(climb);
+
+	blur(climb);
+	return next;
 }
 
 // The place, with its epoch, of a dentry that is its own parent, or PLACE_TORN if it is not the root.
@@ -191,7 +212,9 @@ static __always_inline u64 climb_and_descend(u64 dentry, u64 generation, bool in
 	if (height && climb.place & PLACE_BRANCH) {
 		climb.at = unknown_zero();
 		climb.goal = height - 1;
-		if (bpf_loop(MAX_ROUNDS, descend, &climb, 0) == MAX_ROUNDS)
+		if (!in_haste)
+			blur(&climb);
+		if (bpf_loop(MAX_ROUNDS, in_haste ? descend_hastily : descend_first, &climb, 0) == MAX_ROUNDS)
 			return PLACE_TORN;
 	} else if (height) {
 		climb.place = beneath(climb.place);
