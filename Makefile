@@ -68,7 +68,7 @@ test-full-guests: $(GOTESTSUM)
 
 # A race needs both cores for one guest.
 test-full-races: $(GOTESTSUM)
-	GUEST_CPUS=2 $(GO_TEST) -p 1 -count 1 -timeout 20m -run ^TestRace $$(grep -rl '^func TestRace' ./test | xargs dirname | sort -u)
+	GUEST_CPUS=2 GUEST_KERNEL=$(or $(GUEST_KERNEL),stable) $(GO_TEST) -p 1 -count 1 -timeout 20m -run ^TestRace $$(grep -rl '^func TestRace' ./test | xargs dirname | sort -u)
 
 test-arm64: $(GOTESTSUM)
 	@scripts/setup.sh guest arm64

@@ -7,6 +7,8 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
+
+	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 // links lists the kernel's BPF links, the newest last.
@@ -47,6 +49,7 @@ func sortedWords(text string) string {
 }
 
 func TestOnlyNeededHooksAreAttached(t *testing.T) {
+	guest.OnOneKernel(t)
 	const (
 		canary  = " task_getioprio"
 		tasks   = " task_alloc task_free bprm_creds_for_exec bprm_committed_creds"

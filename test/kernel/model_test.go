@@ -466,6 +466,7 @@ func TestModel(t *testing.T) {
 }
 
 func TestModelWithLayers(t *testing.T) {
+	guest.OnOneKernel(t)
 	m := newModel(newWorld(t), 2)
 	m.layers = 3
 	m.newPolicy()

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strconv"
 	"testing"
+
+	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 func descriptorPath(file *os.File) string {
@@ -70,6 +72,7 @@ func TestAUsersSymlinkIsNotFollowed(t *testing.T) {
 }
 
 func TestALargePolicyHolds(t *testing.T) {
+	guest.OnOneKernel(t)
 	w := newWorld(t).keys()
 	text := "rules:\n"
 	for rule := range 1000 {

@@ -34,6 +34,7 @@ func (w *world) restart(cacheEntries int) {
 }
 
 func TestEnforcementOutlivesTheSensor(t *testing.T) {
+	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.sensor.SetNote([]byte("signed"))
 	w.enforce(keysPolicy)
@@ -147,6 +148,7 @@ func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
 }
 
 func TestAFullProcessTableFailsClosed(t *testing.T) {
+	guest.OnOneKernel(t)
 	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.programs("$D/bin/confined")

@@ -34,15 +34,15 @@ func SkipUnlessSoak(t *testing.T) {
 	}
 }
 
-// moreKernels is set in a guest whose tests will run again on another kernel.
-const moreKernels = "GUEST_MORE_KERNELS"
+// laterKernel is set in a guest whose tests have already run on another kernel.
+const laterKernel = "GUEST_LATER_KERNEL"
 
 // OnOneKernel is for a slow test in the guest whose subject does not depend on the kernel. Of several kernels,
-// only the last runs it, unless SOAK or GUEST_KERNEL is set.
+// only the oldest, whose verifier is the quickest, runs it, unless SOAK or GUEST_KERNEL is set.
 func OnOneKernel(t *testing.T) {
 	t.Helper()
-	if os.Getenv(moreKernels) == "true" && !Soak() && os.Getenv("GUEST_KERNEL") == "" {
-		t.Skip("the newest kernel runs this")
+	if os.Getenv(laterKernel) == "true" && !Soak() && os.Getenv("GUEST_KERNEL") == "" {
+		t.Skip("the oldest kernel runs this")
 	}
 }
 
@@ -72,7 +72,7 @@ func MainOn(m *testing.M, list func() []string, options Options) {
 	status := 0
 	for i, kernel := range kernels {
 		options.Kernel = kernel
-		os.Setenv(moreKernels, strconv.FormatBool(i < len(kernels)-1))
+		os.Setenv(laterKernel, strconv.FormatBool(i > 0))
 		err := runTests(options)
 		if isStaleBreakpoint(err) {
 			progress("the emulator ran a breakpoint that the kernel had removed, so the tests start again: %v", err)
