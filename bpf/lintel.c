@@ -6,13 +6,17 @@
 #include "hooks/exec.h"
 #include "hooks/fence.h"
 #include "hooks/hold.h"
+#include "hooks/listen.h"
 #include "hooks/lock.h"
 #include "hooks/mount.h"
 #include "hooks/net.h"
 #include "hooks/open.h"
+#include "hooks/privilege.h"
 #include "hooks/script.h"
+#include "hooks/signal.h"
 #include "hooks/task.h"
 #include "hooks/trace.h"
+#include "hooks/unix.h"
 #include "hooks/write.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -41,17 +41,22 @@ type (
 	Severity = spec.Severity
 )
 
-// The operations. The first five are the rights of a rule; the rest come from hardening and lock_key.
+// The operations. The first six are the rights of a rule; the rest come from confinements, hardening and lock_key.
 const (
-	Read    = kind.Read
-	Write   = kind.Write
-	Run     = kind.Run
-	Connect = kind.Connect
-	Use     = kind.Use
-	Trace   = kind.Trace
-	Map     = kind.Map
-	BPF     = kind.BPF
-	Signal  = kind.Signal
+	Read       = kind.Read
+	Write      = kind.Write
+	Run        = kind.Run
+	Connect    = kind.Connect
+	Listen     = kind.Listen
+	Use        = kind.Use
+	Trace      = kind.Trace
+	Map        = kind.Map
+	BPF        = kind.BPF
+	Signal     = kind.Signal
+	Capability = kind.Capability
+	Load       = kind.Load
+	Socket     = kind.Socket
+	Unshare    = kind.Unshare
 )
 
 // The actions. Quiet is never written as a rule's action: it is the outcome for a program that a rule lists as quiet.

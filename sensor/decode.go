@@ -38,6 +38,9 @@ var reasons = map[bpf.CReason]string{
 	bpf.CReasonREASON_WAY_OUT:            plan.ReasonWayOut,
 	bpf.CReasonREASON_BROUGHT_IN:         plan.ReasonBroughtIn,
 	bpf.CReasonREASON_OTHER_FAMILY:       plan.ReasonOtherFamily,
+	bpf.CReasonREASON_SAMPLED:            "it started while perf was sampling it",
+	bpf.CReasonREASON_OWN_CODE:           "the process could have written this library",
+	bpf.CReasonREASON_CORE_DUMP:          "a core dump would show what its grants let it read",
 	bpf.CReasonREASON_RULES_CANNOT_HOLD:  "the container's rules cannot be put in force",
 	bpf.CReasonREASON_NOT_WAITED_FOR:     "the container did not wait for its rules, because the policy is relaxed",
 	bpf.CReasonREASON_NO_SENSOR:          "no sensor is running to give the container its rules",
@@ -115,10 +118,13 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 	switch {
 	case header.Device != 0 && (event.Path != "" || bpf.CReason(header.Reason) != bpf.CReasonREASON_UNDECIDED):
 		event.Path = d.show(known, files, filetree.DeviceOf(header.Device), "/"+strings.TrimPrefix(event.Path, "/"))
-	case event.Operation.Target() == kind.Address && header.Address != [16]byte{}:
+	case event.Operation.Target() == kind.Address && header.Address != [16]byte{},
+		event.Operation == kind.Listen && event.Reason != plan.ReasonOtherFamily:
 		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(header.Address).Unmap(), uint16(header.Number))
 	case event.Operation.Target() == kind.Process:
 		event.TargetPID = int(header.Number)
+	default:
+		event.TargetName = targetName(header, event.Operation, sections[bpf.CSectionSECTION_VARIABLE])
 	}
 	if event.Kind != Withheld && (event.Path != "" || header.Device != 0) {
 		event.FileOperation = fileOperation(header)
@@ -130,6 +136,20 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 		}
 	}
 	return event, header.Fold
+}
+
+var familyNames = map[uint32]string{unix.AF_INET: "raw IPv4", unix.AF_INET6: "raw IPv6", unix.AF_PACKET: "packet", unix.AF_XDP: "XDP"}
+
+func targetName(header *bpf.CEvent, operation kind.Operation, text string) string {
+	switch deed := bpf.CDeed(header.Deed); {
+	case operation == kind.Capability:
+		return at(kind.CapabilityNames, uint8(header.Number))
+	case operation == kind.Socket:
+		return familyNames[header.Number]
+	case deed == bpf.CDeedDEED_CONNECT && text != "":
+		return "@" + strings.TrimRight(text, "\x00")
+	}
+	return ""
 }
 
 // at gives "unknown" for a number that only another version has.

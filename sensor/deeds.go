@@ -15,6 +15,8 @@ var hookDeeds = map[string]bpf.CDeed{
 	"bprm_creds_for_exec": bpf.CDeedDEED_EXECUTE, "bprm_check_security": bpf.CDeedDEED_EXECUTE, "bprm_committed_creds": bpf.CDeedDEED_EXECUTE,
 	"mmap_file": bpf.CDeedDEED_MAP, "file_mprotect": bpf.CDeedDEED_MAP,
 	"sb_mount": bpf.CDeedDEED_MOUNT, "move_mount": bpf.CDeedDEED_MOUNT, "sb_pivotroot": bpf.CDeedDEED_MOUNT, "sb_umount": bpf.CDeedDEED_UNMOUNT,
+	"unix_stream_connect": bpf.CDeedDEED_CONNECT, "unix_may_send": bpf.CDeedDEED_CONNECT,
+	"kernel_read_file": bpf.CDeedDEED_LOAD,
 }
 
 var deedNames = []string{
@@ -23,6 +25,7 @@ var deedNames = []string{
 	bpf.CDeedDEED_RMDIR: "rmdir", bpf.CDeedDEED_SETATTR: "setattr", bpf.CDeedDEED_SETXATTR: "setxattr",
 	bpf.CDeedDEED_REMOVEXATTR: "removexattr", bpf.CDeedDEED_SETACL: "setacl", bpf.CDeedDEED_IOCTL: "ioctl",
 	bpf.CDeedDEED_EXECUTE: "execute", bpf.CDeedDEED_MAP: "map", bpf.CDeedDEED_MOUNT: "mount", bpf.CDeedDEED_UNMOUNT: "unmount",
+	bpf.CDeedDEED_CONNECT: "connect", bpf.CDeedDEED_LOAD: "load",
 }
 
 // The kernel's ATTR_ flags. A change of size or owner also sets those after it, so the first that is set names the call.

@@ -51,6 +51,8 @@ type Event struct {
 	Peer netip.AddrPort
 	// TargetPID is the process that was to be traced or signalled.
 	TargetPID int
+	// TargetName is a capability, a kind of socket, or an abstract socket's name after an "@".
+	TargetName string
 
 	// Program and Reason say whose grants were withheld, and why. Reason may also explain a violation.
 	Program string

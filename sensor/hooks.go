@@ -90,7 +90,7 @@ func needsOf(p *plan.Plan) needs {
 			n.addKind(rule.Kind)
 		}
 		for i, right := range rule.Rights {
-			n.add(right.IsWithheld, rule.Kind.Rights[i].Hooks...)
+			n.add(right.NeedsHooks, rule.Kind.Rights[i].Hooks...)
 		}
 	}
 	logsOpens := p.LogOpens
@@ -101,7 +101,8 @@ func needsOf(p *plan.Plan) needs {
 		n.places, n.digests = n.places || program.HasExe, n.digests || program.Verity != nil
 		logsOpens = logsOpens || program.LogOpens
 		n.add(program.Binds && program.HasExe, kind.MountHooks...)
-		n.add(program.UID != nil && !program.HasExe, userHook)
+		n.add((program.UIDs != nil || program.Groups != nil) && !program.HasExe, userHook)
+		n.add(program.Confinements[kind.OnlyRuns] != nil && program.Confinements[kind.OnlyWrites] != nil, kind.MapHooks...)
 		n.add(program.Binds && mayBeScript, scriptHook)
 		n.add(mayBeScript, kind.OpenHook)
 		n.add(program.LogExecs, kind.ExecHook)

@@ -65,7 +65,7 @@ func (k kernel) needs(h hook) bool {
 	case bpf.CProgLoaderChosen:
 		return k.hasPointer("linux_binprm", "loader")
 	}
-	return !h.optional || k.hasFunction("bpf_lsm_"+h.target)
+	return !h.optional || k.hasFunction("bpf_lsm_"+h.target) || k.hasFunction(h.target)
 }
 
 // showsMoves reports whether directory moves can be followed. The function is static, so a compiler may have

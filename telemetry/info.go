@@ -61,6 +61,13 @@ func (i *info) replace(digest string, p *policy.Policy) (before *policy.Policy) 
 				rules = append(rules, infoSeries{name: r.Name, severity: r.Severity, labels: r.Labels})
 			}
 		}
+		for _, program := range p.Programs {
+			for _, of := range program.ConfinedBy() {
+				if program.Severity != "" || len(program.Labels) > 0 {
+					rules = append(rules, infoSeries{name: program.RuleName(of), severity: program.Severity, labels: program.Labels})
+				}
+			}
+		}
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -19,6 +19,7 @@ typedef long long __s64, s64;
 #define EAGAIN 11
 #define EACCES 13
 #define EINVAL 22
+#define EXDEV 18
 #define ENOSPC 28
 #define ETIME 62
 #define ESTALE 116
@@ -71,9 +72,18 @@ typedef long long __s64, s64;
 #define PF_IO_WORKER 0x10
 #define PF_FORKNOEXEC 0x40
 #define PF_SIGNALED 0x400
+#define PF_KTHREAD 0x200000
 #define PTRACE_MODE_ATTACH 0x2
+#define CAP_OPT_NOAUDIT 0x2
+#define F_SETOWN 8
+#define F_SETOWN_EX 15
+#define FIOSETOWN 0x8901
+#define SIOCSPGRP 0x8902
 #define LSM_UNSAFE_SHARE 0x1
 #define MAX_USER_NAMESPACE_LEVEL 33
+#define CAP_FSETID 4
+#define CAP_SETUID 7
+#define CAP_NET_RAW 13
 #define CAP_SYS_ADMIN 21
 #define UID_GID_MAP_MAX_BASE_EXTENTS 5
 
@@ -84,6 +94,7 @@ typedef long long __s64, s64;
 #define AF_KEY 15
 #define AF_NETLINK 16
 #define AF_PACKET 17
+#define AF_RDS 21
 #define AF_LLC 26
 #define AF_CAN 29
 #define AF_BLUETOOTH 31
@@ -100,7 +111,10 @@ typedef long long __s64, s64;
 #define SOCK_STREAM 1
 #define SOCK_DGRAM 2
 #define SOCK_RAW 3
+#define SOCK_PACKET 10
+#define SOCK_BINDPORT_LOCK 8
 #define TCP_ESTABLISHED 1
+#define TCP_LISTEN 10
 #define MSG_FASTOPEN 0x20000000
 
 #define BPF_MAP_TYPE_HASH 1
@@ -122,11 +136,21 @@ struct bpf_dynptr {
 	u64 opaque[2];
 };
 
+enum kernel_read_file_id {
+	READING_FIRMWARE,
+	READING_POLICY,
+	READING_X509_CERTIFICATE,
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 typedef struct {
 	u32 val;
 } kuid_t;
+
+typedef struct {
+	u32 val;
+} kgid_t;
 
 typedef struct {
 	u64 unused;
@@ -283,6 +307,7 @@ struct filename {
 };
 
 struct nameidata {
+	struct path path;
 	struct filename *name;
 	u32 flags;
 };
@@ -299,11 +324,13 @@ struct pid_namespace {
 };
 
 struct upid {
+	int nr;
 	struct pid_namespace *ns;
 };
 
 struct pid {
 	u32 level;
+	struct hlist_head tasks[1];
 	struct upid numbers[1];
 };
 
@@ -320,9 +347,17 @@ struct nsproxy {
 	struct mnt_namespace *mnt_ns;
 };
 
+struct group_info {
+	int ngroups;
+	kgid_t gid[1];
+};
+
 struct cred {
 	kuid_t uid;
 	kuid_t euid;
+	kgid_t gid;
+	kgid_t egid;
+	struct group_info *group_info;
 	kernel_cap_t cap_effective;
 	struct user_namespace *user_ns;
 };
@@ -391,6 +426,8 @@ struct task_struct {
 	const struct cred *real_cred;
 	const struct cred *cred;
 	struct pid *thread_pid;
+	struct hlist_node pid_links[1];
+	struct perf_event_context *perf_event_ctxp;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct nsproxy *nsproxy;
@@ -398,6 +435,23 @@ struct task_struct {
 	struct nameidata *nameidata;
 	struct css_set *cgroups;
 	struct seccomp seccomp;
+};
+
+// Before Linux 6.2, hardware and software events each have their own.
+struct task_struct___two_contexts {
+	struct perf_event_context *perf_event_ctxp[2];
+};
+
+struct perf_event_context {
+	int nr_events;
+};
+
+struct hw_perf_event {
+	struct task_struct *target;
+};
+
+struct perf_event {
+	struct hw_perf_event hw;
 };
 
 struct linux_binprm {
@@ -418,7 +472,9 @@ struct sock_common {
 	struct in6_addr skc_v6_daddr;
 	u16 skc_family;
 	u16 skc_dport;
+	u16 skc_num;
 	u8 skc_state;
+	u8 skc_ipv6only : 1;
 	u32 skc_daddr;
 	u32 skc_rcv_saddr;
 	int skc_bound_dev_if;
@@ -427,6 +483,23 @@ struct sock_common {
 struct sock {
 	struct sock_common __sk_common;
 	struct socket *sk_socket;
+	struct pid *sk_peer_pid;
+	u8 sk_userlocks : 4;
+};
+
+struct sockaddr_un {
+	char sun_path[108];
+};
+
+struct unix_address {
+	int len;
+	struct sockaddr_un name[1];
+};
+
+struct unix_sock {
+	struct unix_address *addr;
+	struct path path;
+	struct sock *peer;
 };
 
 struct inet_sock {
@@ -444,6 +517,7 @@ typedef enum {
 struct socket {
 	socket_state state;
 	short type;
+	struct file *file;
 	struct sock *sk;
 };
 

@@ -162,6 +162,9 @@ enum reason {
 	REASON_NO_SENSOR,
 	REASON_WAITED_TOO_LONG,
 	REASON_CANNOT_WAIT,
+	REASON_SAMPLED,
+	REASON_OWN_CODE,
+	REASON_CORE_DUMP,
 };
 
 // The texts that follow an event's header. A path is its components, each ending in a NUL.
@@ -173,6 +176,7 @@ enum section {
 	SECTION_CGROUP,
 	SECTION_ARGUMENTS,
 	SECTION_TRACEPARENT,
+	// Also the name of a target that is no file.
 	SECTION_VARIABLE,
 	// The end of a rename or a link that is not the target.
 	SECTION_OTHER_END,
@@ -202,6 +206,9 @@ enum deed {
 	DEED_MAP,
 	DEED_MOUNT,
 	DEED_UNMOUNT,
+	// Its target is an abstract socket's name where it is no file.
+	DEED_CONNECT,
+	DEED_LOAD,
 };
 
 struct event {
@@ -224,7 +231,7 @@ struct event {
 	u32 uid;
 	// Set when the target's path starts at this filesystem's root, not at the process's.
 	u32 device;
-	// The peer's port; the pid that was to be traced or signalled; the kernel's ATTR_ flags for
+	// A port, a pid, a capability or a family of sockets; the kernel's ATTR_ flags for
 	// DEED_SETATTR; or 1 if the target of a rename or link is its new end.
 	u32 number;
 	u8 address[16];

@@ -84,6 +84,16 @@ struct {
 	MAP(HASH, u64, u64, 1024, 0);
 } mount_points SEC(".maps");
 
+// The Unix sockets that confined programs have bound. See binding_key.
+struct {
+	MAP(LRU_HASH, u64, u8, 4096, 0);
+} bindings SEC(".maps");
+
+// The start of the name of the last network device that each task has had the kernel look for.
+struct {
+	MAP(LRU_HASH, u64, u64, 1024, 0);
+} device_requests SEC(".maps");
+
 struct {
 	MAP(LRU_HASH, struct mover_key, struct mover, 256, 0);
 } movers SEC(".maps");

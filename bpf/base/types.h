@@ -15,6 +15,7 @@ enum limit {
 	MAX_NODES = 1 << 17,
 	MAX_MEMBERSHIPS = 10,
 	MAX_PROCESSES = 1 << 15,
+	MAX_USERS = 8,
 	PROGRAM_SLOTS = 1 << 12,
 	EPOCH_SLOT_BITS = 7,
 	EPOCH_SLOTS = 1 << EPOCH_SLOT_BITS,
@@ -33,6 +34,12 @@ enum generation_bit {
 // The tries and the piece table start from a link: a filesystem's id, or one of these.
 enum link {
 	LINK_FIRST_FREE = 0x40000000,
+	// The number of each suffix in a list of them, above that list's index.
+	LINK_SUFFIXES = 0x7ffffff4,
+	// These two lead to the programs whose confinements list a capability, or the hash of a socket's
+	// name.
+	LINK_CAPABILITIES = 0x7ffffff5,
+	LINK_ABSTRACT_SOCKETS = 0x7ffffff6,
 	// The mount namespace of each selected container.
 	LINK_MOUNT_NAMESPACES = 0x7ffffff7,
 	// The first piece of the name of each script that confines.
@@ -47,6 +54,8 @@ enum link {
 	LINK_CGROUPS = 0x7fffffff,
 	LINK_IPV4 = 0x7fffff80,
 	LINK_IPV6 = 0x7fffffc0,
+	// The addresses on which a process listens hang from the links this far below those of peers.
+	LINK_TO_LISTENERS = 0x80,
 };
 
 // A table has an entry for each slot of a generation, and a spare one that the sensor changes in order to
@@ -67,6 +76,9 @@ enum program_link {
 	STRINGS_SEARCH_PATH,
 	STRINGS_UNIT_START,
 	STRINGS_UNIT_END,
+	// These two are numbers, in the piece table.
+	STRINGS_GROUPS,
+	STRINGS_LOGINS,
 	STRINGS_COUNT,
 };
 
@@ -175,6 +187,11 @@ enum operation {
 	OP_MAP,
 	OP_BPF,
 	OP_SIGNAL,
+	OP_LISTEN,
+	OP_CAPABILITY,
+	OP_LOAD,
+	OP_SOCKET,
+	OP_UNSHARE,
 	// A tally counts this many operations.
 	OP_GROUP = 3,
 	// A rule has this many rights, and an operation's is its number modulo this.
@@ -187,8 +204,13 @@ enum operation {
 enum confinement {
 	CONFINED_RUNS,
 	CONFINED_CONNECTS,
+	// The rest leave a launcher alone.
 	CONFINED_READS,
 	CONFINED_WRITES,
+	CONFINED_LISTENS,
+	CONFINED_CAPABILITIES,
+	// What comes with any of the first four.
+	CONFINED_AT_ALL,
 	CONFINEMENT_ROOM = 8,
 };
 
@@ -199,6 +221,10 @@ enum hardening {
 	HARDEN_ANONYMOUS_EXEC,
 	HARDEN_LOADER_ENV,
 	HARDEN_BPF,
+	HARDEN_MODULES,
+	HARDEN_RAW_DISKS,
+	HARDEN_RAW_SOCKETS,
+	HARDEN_USER_NAMESPACES,
 	HARDEN_ROOM = 16,
 };
 
@@ -274,7 +300,8 @@ struct rule {
 	u32 owners[OP_RIGHTS];
 	u32 refused;
 	u32 quiet;
-	// The programs whose processes it binds, if it is a tenant's. SET_NOBODY stands for no such limit.
+	// The programs whose processes it binds, for a tenant or a selector. SET_NOBODY stands for no such
+	// limit.
 	u32 only_for;
 	// A bit for each operation that it is about.
 	u32 operations;
@@ -294,6 +321,13 @@ struct node {
 	u32 rules;
 	// The rules that could cover something beneath it.
 	u32 rules_beneath;
+	// The same for paths with a "**". Each item has the number of what is left of its path above its
+	// rule.
+	u32 suffixes;
+	// A bit for the last byte, modulo 32, of each name that its patterns could tell from any other.
+	u32 endings;
+	// The place of a child that ends otherwise, or 0.
+	u32 other_child;
 	// The slots of the programs whose executable this is.
 	u32 programs;
 	// The programs that confine a process which runs this file, even if it is not surely theirs.
@@ -305,6 +339,7 @@ struct node {
 	u32 cwd_of;
 	u32 heir_of;
 	u32 runnable_by;
+	u32 connectable_by;
 	// The programs whose fences hold it, and those that may read something beneath it.
 	u32 readable_by;
 	u32 writable_by;
@@ -312,7 +347,7 @@ struct node {
 	// Equal for two nodes of a filesystem that hand the same down to the files that are no nodes.
 	u32 likeness;
 	u32 flags;
-};
+} __attribute__((aligned(8))); // As the kernel lays out an array's values.
 
 // An item of a node's suspects is a program's slot, and these flags.
 enum suspect {
@@ -352,13 +387,18 @@ enum program_flag {
 	PROGRAM_NEEDS_GRANTS = 1 << 16,
 	// It is confined or refused something, and so is all that it starts.
 	PROGRAM_BINDS = 1 << 17,
+	PROGRAM_HAS_GROUP = 1 << 18,
+	PROGRAM_HAS_LOGIN = 1 << 19,
+	// It is so wide that the next sensor may be one of its processes.
+	PROGRAM_MAY_HOLD_SENSOR = 1 << 20,
 };
 
 struct program {
 	// The slot in the low bits, and above them a serial number that tells apart the slot's users.
 	u32 id;
 	u32 flags;
-	u32 uid;
+	// A shorter list is repeated.
+	u32 uids[MAX_USERS];
 	u32 strings;
 	// The rule of each of its confinements, or 0.
 	u32 confinements[CONFINEMENT_ROOM];

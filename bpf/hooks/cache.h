@@ -25,7 +25,8 @@ __noinline u32 place_of_end(u64 dentry, u64 generation)
 
 	if (parent == dentry)
 		return 0;
-	return (place & PLACE_BRANCH ? child_place(place, dentry, generation) : beneath(place)) & PLACE_MASK;
+	return (place & PLACE_BRANCH ? child_place(place, dentry, true, generation) : beneath(place)) &
+	       PLACE_MASK;
 }
 
 // Whether all that is beneath either name will be judged the same beneath the other.

@@ -81,13 +81,36 @@ __noinline bool is_own_program(u64 file)
 	return in_exec(task) || file == executable_of(task);
 }
 
+// only_runs would bind nothing if a process could write a library within its fence, and load it.
+__noinline u64 judge_own_code(u32 place, u32 request, u64 generation)
+{
+	struct node *node = node_at(generation, node_of(place));
+	struct process *process = process_of(bpf_get_current_task());
+	u64 verdict = 0;
+
+	for (int i = 0; node && process && i < MAX_MEMBERSHIPS && process->memberships[i]; i++)
+		if (set_has(node->writable_by, slot_of(process->memberships[i]), generation))
+			verdict =
+				sooner(verdict, judge_confinement(process->memberships[i], node->runnable_by,
+								  CONFINED_RUNS, request, generation));
+	return because(verdict, REASON_OWN_CODE);
+}
+
+__noinline u64 judge_mapping(u64 file, u32 place, u32 turns, u64 generation)
+{
+	u32 request = OP_RUN | turns;
+	u64 verdict = of_second(judge_own_code(place, request, generation));
+
+	request |= ownership_through(PEEK(file, file, f_path.mnt), PEEK(file, file, f_path.dentry), place,
+				     generation);
+	return sooner(judge_place(place, request, generation), verdict);
+}
+
 __noinline bool decide_mapping(u64 file, u32 place, u64 generation)
 {
-	u64 dentry = PEEK(file, file, f_path.dentry);
-	u32 request = OP_RUN | ownership_through(PEEK(file, file, f_path.mnt), dentry, place, generation);
-
-	return ENFORCE(judge_place(place, request | turns, generation),
-		       act(verdict, generation, dentry, 0, 0));
+	return ENFORCE(judge_mapping(file, place, turns, generation),
+		       act(verdict, generation, PEEK(file, file, f_path.dentry),
+			   is_of_second(verdict) ? PEEK(file, file, f_path.mnt) : 0, 0));
 }
 
 __noinline bool guard_mapped_file(u64 file)
@@ -97,8 +120,9 @@ __noinline bool guard_mapped_file(u64 file)
 
 	if (!generation || !file || is_own_program(file))
 		return false;
-	place = locate(PEEK(file, file, f_path.dentry), generation, PLACE_RULED_CHILD);
-	return place & PLACE_COVERED && decide_mapping(file, place, generation);
+	place = locate(PEEK(file, file, f_path.dentry), generation,
+		       has_fences() ? PLACE_BRANCH : PLACE_RULED_CHILD);
+	return (place & PLACE_COVERED || has_fences()) && decide_mapping(file, place, generation);
 }
 
 SEC("lsm/mmap_file")

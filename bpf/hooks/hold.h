@@ -73,27 +73,16 @@ static long check_container(u32 round, struct container_search *search)
 	return search->at ? ROUND_NEXT : ROUND_LAST;
 }
 
-static __always_inline bool is_sandbox(u64 task, u64 name)
+__noinline bool is_sandbox(u64 task, u64 file)
 {
-	u64 usual = 0, openshifts = 0;
+	u64 name = piece_at(PEEK(dentry, PEEK(file, file, f_path.dentry), d_name.name)), usual = 0,
+	    openshifts = 0;
 
 	__builtin_memcpy(&usual, "pause", sizeof("pause"));
 	__builtin_memcpy(&openshifts, "pod", sizeof("pod"));
 	return (name == usual || name == openshifts) &&
 	       (short)PEEK(signal_struct, PEEK(task_struct, task, signal), oom_score_adj) ==
 		       SANDBOX_OOM_SCORE;
-}
-
-// Only root can start a process that looks like either, and the next sensor cannot start without them.
-__noinline bool is_needed_by_sensor(u64 task, u64 file)
-{
-	u64 name = piece_at(PEEK(dentry, PEEK(file, file, f_path.dentry), d_name.name)), usual = 0;
-
-	if (is_sandbox(task, name))
-		return true;
-	__builtin_memcpy(&usual, "lintel", sizeof("lintel"));
-	return (name == usual || name == ledger.sensor_name) && !pid_level_of(task) &&
-	       !is_in_user_namespace(task) && has_capability(task, CAP_SYS_ADMIN);
 }
 
 // An entry can outlast its process, and the pid pass to another.
@@ -164,8 +153,9 @@ __noinline u32 decide_hold(u64 file, u64 generation)
 	u32 reason = REASON_RULES_CANNOT_HOLD;
 
 	bpf_loop(MAX_ROUNDS, check_container, &search, 0);
-	if (!search.container || search.admission >= ADMISSION_OF_CONTAINER ||
-	    is_needed_by_sensor(task, file))
+	// The next sensor cannot start without its pod's sandbox.
+	if (!search.container || search.admission >= ADMISSION_OF_CONTAINER || is_sandbox(task, file) ||
+	    looks_like_sensor(task, file))
 		return end_hold(), 0;
 	if (search.admission != ADMISSION_REFUSED && !(reason = keep_waiting(search.container, generation)))
 		return ERESTARTNOINTR;

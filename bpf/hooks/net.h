@@ -48,14 +48,14 @@ static long halve_ranges(u32 round, struct port_search *search)
 }
 
 // The range of ports that holds the peer, with its node and the confined programs that may reach it, or 0.
-__noinline u64 find_range(u64 high, u64 low, u16 port, u64 generation)
+__noinline u64 find_range(u64 high, u64 low, u16 port, u32 link_offset, u64 generation)
 {
 	struct port_search search = {.generation = generation, .port = port};
-	struct trie_key key = {.link = LINK_IPV6};
+	struct trie_key key = {.link = LINK_IPV6 - link_offset};
 	struct match *match;
 
 	if (is_ipv4(high, low)) {
-		key.link = LINK_IPV4;
+		key.link = LINK_IPV4 - link_offset;
 		*(u32 *)key.text = low >> 32;
 	} else {
 		__builtin_memcpy(key.text, &high, sizeof(high));
@@ -76,8 +76,8 @@ __noinline u64 find_range(u64 high, u64 low, u16 port, u64 generation)
 
 static __always_inline u64 look_up_peer(u64 high, u64 low, u16 port, u64 generation)
 {
-	u64 entry =
-		find_range(high, low, port, generation) >> RANGE_NODE_SHIFT << RANGE_NODE_SHIFT | PEER_VALID;
+	u64 entry = find_range(high, low, port, 0, generation) >> RANGE_NODE_SHIFT << RANGE_NODE_SHIFT |
+		    PEER_VALID;
 
 	return policy_flags(generation) & POLICY_CONFINES_NETWORK ? entry | PEER_CHECKS_CONFINEMENTS : entry;
 }

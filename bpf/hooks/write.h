@@ -27,6 +27,29 @@ static __always_inline u32 write_request(u64 dentry, u32 place, u32 flags, u64 g
 	return OP_WRITE | flags | ownership_of(dentry, place, generation);
 }
 
+static __always_inline u64 suffixes_at(u32 place, u64 generation)
+{
+	struct node *node = node_at(generation, node_of(place));
+
+	return node && place & PLACE_BRANCH ? node->suffixes : 0;
+}
+
+// Under a "**" every directory is above a rule. So a move is judged only by the paths that could match
+// beneath one end, and not in the same way beneath the other.
+__noinline u64 judge_crossing(u32 from, u32 to, u32 request, u64 generation)
+{
+	u64 task = bpf_get_current_task(), leaving = suffixes_at(from, generation),
+	    arriving = suffixes_at(to, generation);
+
+	if (leaving == arriving)
+		return 0;
+	// An overlay moves directories to and from its work directory, once its own change has been allowed.
+	request = instead(request, OP_WRITE) | (has_borrowed_credentials(task) ? REQUEST_COPIES_UP : 0);
+	return because(sooner(judge_list(task, arriving << 32 | leaving, request, generation),
+			      of_second(judge_list(task, leaving << 32 | arriving, request, generation))),
+		       REASON_RULE_BENEATH);
+}
+
 // To own a directory says nothing of the rules beneath it.
 __noinline u64 judge_write(u32 place, u32 request, u64 generation)
 {
@@ -35,6 +58,10 @@ __noinline u64 judge_write(u32 place, u32 request, u64 generation)
 	if (request & REQUEST_WITH_BENEATH && place & PLACE_BRANCH) {
 		u64 beneath = judge_beneath(node_of(place), request & ~REQUEST_ON_OWN_FILE, generation);
 
+		if (hook_deed == DEED_IOCTL)
+			beneath = sooner(beneath,
+					 judge_list(bpf_get_current_task(), suffixes_at(place, generation),
+						    request & ~REQUEST_ON_OWN_FILE, generation));
 		verdict = sooner(verdict, because(beneath, REASON_RULE_BENEATH));
 	}
 	if (has_fences())
@@ -109,22 +136,40 @@ __noinline u64 judge_both_ends(u64 places, u64 requests, u32 turns, u64 generati
 	return sooner(leaving, of_second(judge_write(places, (u32)requests | turns, generation)));
 }
 
-__noinline bool decide_both_ends(u64 from, u64 to, u64 places, u32 flags, u64 generation)
+static __always_inline u64 judge_new_place(u64 places, u64 requests, u32 turns, u64 generation)
+{
+	u64 verdict = judge_both_ends(places, requests, turns, generation);
+
+	if (requests & REQUEST_WITH_BENEATH)
+		return sooner(verdict, judge_crossing(places >> 32, places, turns, generation));
+	return verdict;
+}
+
+// Returns 0, EACCES or EXDEV. The last has mv copy the directory, and each file is then judged.
+__noinline u32 decide_both_ends(u64 from, u64 to, u64 places, u32 flags, u64 generation)
 {
 	u64 requests = (u64)write_request(from, places >> 32, flags, generation) << 32;
 
 	if (is_staging(places >> 32, generation))
 		flags |= copying_up(places);
 	requests |= write_request(to, places, flags, generation);
-	return ENFORCE(judge_both_ends(places, requests, turns, generation),
-		       is_of_second(verdict) ? act(verdict, generation, to, 0, from | TARGET_IS_NEW_END)
-					     : act(verdict, generation, from, 0, to));
+	if (flags & REQUEST_WITH_BENEATH &&
+	    outcome_of(judge_crossing(places >> 32, places, REQUEST_ALL_TURNS, generation)) ==
+		    OUTCOME_REFUSED &&
+	    outcome_of(judge_both_ends(places, requests, REQUEST_ALL_TURNS, generation)) != OUTCOME_REFUSED)
+		return EXDEV;
+	if (ENFORCE(judge_new_place(places, requests, turns, generation),
+		    is_of_second(verdict) ? act(verdict, generation, to, 0, from | TARGET_IS_NEW_END)
+					  : act(verdict, generation, from, 0, to)))
+		return EACCES;
+	return 0;
 }
 
 // A new name changes which rule covers a file, and a directory's move changes it for all that is beneath.
 static __always_inline int guard_new_name(u64 from, u64 to, u32 flags)
 {
 	u64 generation = active_generation(), places;
+	u32 error;
 
 	if (!generation)
 		return 0;
@@ -132,7 +177,10 @@ static __always_inline int guard_new_name(u64 from, u64 to, u32 flags)
 	places |= locate(to, generation, PLACE_BRANCH);
 	if (!is_watched(places >> 32 | places))
 		return 0;
-	if (decide_both_ends(from, to, places, flags, generation))
+	error = decide_both_ends(from, to, places, flags, generation);
+	if (error == EXDEV)
+		return errno_if(true, EXDEV);
+	if (error)
 		return errno_if(true, EACCES);
 	return errno_if(flags & REQUEST_WITH_BENEATH && places & (PLACE_COVERED | PLACE_BRANCH) &&
 				!(places >> 32 & PLACE_COVERED) && graft_what_it_carries(from),

@@ -21,17 +21,12 @@ __noinline u64 judge_confinement(u32 membership, u64 allowed, u32 kind, u32 requ
 	return rule ? violation(rule, index, request, action_of(rule), false) : 0;
 }
 
-static __always_inline bool is_fence(u32 kind)
-{
-	return kind == CONFINED_READS || kind == CONFINED_WRITES;
-}
-
 __noinline u64 judge_confinements(u64 allowed, u32 kind, u32 request, u64 generation)
 {
 	struct process *process = process_of(bpf_get_current_task());
 	u64 verdict = 0;
 
-	if (!process || (is_fence(kind) && process->flags & PROCESS_LAUNCHES))
+	if (!process || (kind >= CONFINED_READS && process->flags & PROCESS_LAUNCHES))
 		return 0;
 	for (int i = 0; i < MAX_MEMBERSHIPS; i++) {
 		u32 membership = READ_ONCE(process->memberships[i]);

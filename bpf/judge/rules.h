@@ -101,29 +101,36 @@ struct rule_scan {
 	u64 generation;
 	u64 verdict;
 	u32 list;
+	u32 shared;
 	u32 request;
 };
 
 // A list is in the order of its layers, so it can be left once one has objected.
 static long judge_next_rule(u32 round, struct rule_scan *scan)
 {
-	u32 index = word_at(scan->generation, scan->list + 1 + round);
+	u64 item = word_at(scan->generation, scan->list + 1 + round);
+	u32 index = item;
 	struct rule *rule = rule_at(scan->generation, index);
 
 	if (!rule || rule->layer > turn_of(scan->verdict))
 		return ROUND_LAST;
+	if (unlikely(item >> 32) &&
+	    piece_value(LINK_SUFFIXES, item >> 32 << 32 | scan->shared, scan->generation))
+		return ROUND_NEXT;
 	scan->verdict =
 		sooner(scan->verdict, judge_rule(scan->task, rule, index, scan->request, scan->generation));
 	return ROUND_NEXT;
 }
 
-// Judges a request by a list of rules, on the grants of a task.
-__noinline u64 judge_list(u64 task, u32 list, u32 request, u64 generation)
+// Judges a request by a list of rules, on the grants of a task. A list of suffixes may have another in the
+// upper half of lists, and those in both are left out.
+__noinline u64 judge_list(u64 task, u64 lists, u32 request, u64 generation)
 {
+	u32 list = lists;
 	// All 64 bits must be unknown, or the verifier follows a round for each verdict that the last could
 	// leave.
 	u64 zero = unknown_zero();
-	struct rule_scan scan = {task, generation, zero << 32 | zero, list, request};
+	struct rule_scan scan = {task, generation, zero << 32 | zero, list, lists >> 32, request};
 
 	if (list)
 		bpf_loop(word_at(generation, list), judge_next_rule, &scan, 0);

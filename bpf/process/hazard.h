@@ -39,6 +39,20 @@ static __always_inline bool forget_swapped_loader(u64 task)
 	       !bpf_map_delete_elem(&swapped_loaders, &task);
 }
 
+// A sample holds the process's registers and stack.
+static __always_inline bool is_sampled(u64 task)
+{
+	u64 contexts;
+
+	if (bpf_core_field_exists(struct task_struct, perf_event_ctxp))
+		return PEEK(perf_event_context, PEEK(task_struct, task, perf_event_ctxp), nr_events);
+	if (!bpf_core_field_exists(struct task_struct___two_contexts, perf_event_ctxp))
+		return false;
+	contexts = task + bpf_core_field_offset(struct task_struct___two_contexts, perf_event_ctxp);
+	return PEEK(perf_event_context, word_of(contexts), nr_events) ||
+	       PEEK(perf_event_context, word_of(contexts + sizeof(u64)), nr_events);
+}
+
 // Returns why the exec that the current task is committing cannot be trusted, or REASON_NONE.
 __noinline u32 find_exec_hazard(u64 binary)
 {
@@ -46,6 +60,8 @@ __noinline u32 find_exec_hazard(u64 binary)
 	if (forget_swapped_loader(bpf_get_current_task()) ||
 	    PEEK(linux_binprm, binary, file) != executable_of(bpf_get_current_task()))
 		return REASON_OTHER_CODE;
+	if (is_sampled(bpf_get_current_task()))
+		return REASON_SAMPLED;
 	return PEEK(linux_binprm, binary, unsafe) & LSM_UNSAFE_SHARE ? REASON_SHARED_DIRECTORIES
 								     : REASON_NONE;
 }

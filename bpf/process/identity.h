@@ -121,7 +121,8 @@ __noinline int inherit(struct launch *launch, u32 membership)
 			 (node && !(launch->places & PLACE_IN_DOUBT) &&
 			  set_has(node->heir_of, slot_of(membership), launch->generation))))
 		standing |= MEMBER_HOLDS;
-	if ((standing || program->flags & PROGRAM_BINDS) && binds(program, membership, launch->task))
+	if ((standing || program->flags & PROGRAM_BINDS) &&
+	    (binds_any_user(program, membership) || runs_as(program, uid_of(launch->task))))
 		enrol(launch, program, standing);
 	return 0;
 }

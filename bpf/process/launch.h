@@ -110,7 +110,8 @@ __noinline u32 flags_barred_by(u32 membership)
 	// What is only audited changes no verdict.
 	if (!program || !(program->flags & PROGRAM_REFUSES))
 		return 0;
-	if (program->confinements[CONFINED_READS] | program->confinements[CONFINED_WRITES])
+	if (program->confinements[CONFINED_AT_ALL] | program->confinements[CONFINED_LISTENS] |
+	    program->confinements[CONFINED_CAPABILITIES])
 		barred = PROCESS_LAUNCHES;
 	return program->confinements[CONFINED_RUNS] ? barred | PROCESS_STARTS_UNIT : barred;
 }
@@ -184,6 +185,35 @@ static __always_inline bool has_script(const struct launch *launch, const struct
 	return string_value(program->strings + STRINGS_SCRIPT, launch->name, true, launch->generation);
 }
 
+struct group_search {
+	u64 generation;
+	u64 groups;
+	u32 link;
+	u32 found;
+};
+
+static long check_group(u32 round, struct group_search *search)
+{
+	u32 group = 0;
+
+	bpf_probe_read_kernel(&group, sizeof(group), (void *)search->groups + round * sizeof(group));
+	search->found = piece_value(search->link, group, search->generation);
+	return search->found ? ROUND_LAST : ROUND_NEXT;
+}
+
+__noinline bool has_group(u64 task, u32 link, u64 generation)
+{
+	u64 credentials = PEEK(task_struct, task, real_cred), others = PEEK(cred, credentials, group_info);
+	struct group_search search = {generation, others + bpf_core_field_offset(struct group_info, gid),
+				      link};
+
+	search.found = piece_value(link, PEEK(cred, credentials, gid.val), generation) |
+		       piece_value(link, PEEK(cred, credentials, egid.val), generation);
+	if (!search.found)
+		bpf_loop(PEEK(group_info, others, ngroups), check_group, &search, 0);
+	return search.found;
+}
+
 // Whether a process with the program's executable meets its other conditions.
 __noinline bool matches(struct launch *launch, const struct program *program)
 {
@@ -194,7 +224,13 @@ __noinline bool matches(struct launch *launch, const struct program *program)
 		return false;
 	generation = launch->generation;
 	flags = program->flags;
-	if (flags & PROGRAM_HAS_USER && !(flags & PROGRAM_HAS_EXE) && program->uid != launch->uid)
+	if (!(flags & PROGRAM_HAS_EXE) && !runs_as(program, launch->uid))
+		return false;
+	if (flags & PROGRAM_HAS_LOGIN &&
+	    !piece_value(program->strings + STRINGS_LOGINS, login_uid_of(launch->task), generation))
+		return false;
+	if (flags & PROGRAM_HAS_GROUP &&
+	    !has_group(launch->task, program->strings + STRINGS_GROUPS, generation))
 		return false;
 	if (flags & PROGRAM_HAS_CONTAINER &&
 	    !set_has(launch->container_set, slot_of(program->id), generation))
@@ -220,8 +256,7 @@ __noinline bool matches(struct launch *launch, const struct program *program)
 static __always_inline void withhold(struct launch *launch, const struct program *program, u32 reason,
 				     u64 variable)
 {
-	if (launch->withheld || !(program->flags & PROGRAM_GRANTED) ||
-	    (program->flags & PROGRAM_HAS_USER && program->uid != launch->uid))
+	if (launch->withheld || !(program->flags & PROGRAM_GRANTED) || !runs_as(program, launch->uid))
 		return;
 	launch->withheld = program->id;
 	launch->withheld_reason = reason;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "process/share.h"
+#include "tree/name.h"
 
 #define NANOSECONDS_PER_TICK 10000000
 
@@ -90,15 +91,30 @@ static __always_inline bool set_has(u32 set, u32 slot, u64 generation)
 	return set > SET_EVERYONE && word_at(generation, set + slot / 64) >> slot % 64 & 1;
 }
 
-static __always_inline bool runs_as(const struct program *program, u32 user)
+static __always_inline bool inlined_runs_as(const struct program *program, u32 user)
 {
-	return !(program->flags & PROGRAM_HAS_USER) || program->uid == user;
+	u64 differs = -1;
+
+	// The top bit is clear once one is equal. A branch for each would multiply the verifier's work.
+#pragma unroll
+	for (int i = 0; i < MAX_USERS; i++) {
+		u64 difference = program->uids[i] ^ user;
+
+		barrier_var(difference);
+		differs &= -difference;
+	}
+	return !(program->flags & PROGRAM_HAS_USER) || !(differs >> 63);
+}
+
+__noinline bool runs_as(const struct program *program, u32 user)
+{
+	return program && inlined_runs_as(program, user);
 }
 
 // A process can change its user without an exec, so that is looked at each time.
 static __always_inline bool has_user(const struct program *program, u64 task)
 {
-	return !(program->flags & PROGRAM_HAS_USER) || runs_as(program, uid_of(task));
+	return !(program->flags & PROGRAM_HAS_USER) || inlined_runs_as(program, uid_of(task));
 }
 
 // Only an executable that another user started is let off: a change of user is no way out of a confinement.
@@ -138,7 +154,7 @@ __noinline bool task_is_in(u64 task, u32 set, u32 standings, u64 generation)
 			continue;
 		program = program_of(membership, generation);
 		if (program &&
-		    (runs_as(program, user) || (!standings && binds_any_user(program, membership))))
+		    (inlined_runs_as(program, user) || (!standings && binds_any_user(program, membership))))
 			return true;
 	}
 	return false;
@@ -160,6 +176,16 @@ static __always_inline u64 start_of(u64 task)
 __noinline bool is_sensor(u64 task)
 {
 	return PEEK(task_struct, task, tgid) == ledger.sensor_pid && start_of(task) == ledger.sensor_start;
+}
+
+// Only root can start a process that looks so, and a sensor has to get that far before it can prove itself.
+__noinline bool looks_like_sensor(u64 task, u64 file)
+{
+	u64 name = piece_at(PEEK(dentry, PEEK(file, file, f_path.dentry), d_name.name)), usual = 0;
+
+	__builtin_memcpy(&usual, "lintel", sizeof("lintel"));
+	return (name == usual || name == ledger.sensor_name) && !pid_level_of(task) &&
+	       !is_in_user_namespace(task) && has_capability(task, CAP_SYS_ADMIN);
 }
 
 // Whether the policy, or one of the current process's programs, asks for access records.

@@ -172,6 +172,28 @@ __noinline u64 excuse(u64 packed, u64 dentry)
 						  : access_verdict(OP_READ) | verdict.subject;
 }
 
+__noinline int note_kind_of_target(struct writer *writer, u64 packed)
+{
+	union verdict verdict = {packed};
+
+	if (writer)
+		writer->has_path = writer->target.object &&
+				   (may_have_name() ||
+				    (verdict.operation != OP_CONNECT && verdict.operation != OP_LISTEN));
+	return 0;
+}
+
+static __always_inline void measure_variable(struct writer *writer, u64 packed)
+{
+	union verdict verdict = {packed};
+
+	if (may_have_name())
+		writer->variable_size = writer->has_path ? 0 : writer->target.context;
+	else
+		writer->variable_size =
+			string_section_size(verdict.reason == REASON_VARIABLE ? writer->target.detail : 0);
+}
+
 // Acts on a verdict that is not 0, and returns whether the operation is refused.
 // The last three arguments are a struct target.
 __noinline bool act(u64 packed, u64 generation, u64 object, u64 context, u64 detail)
@@ -192,7 +214,7 @@ __noinline bool act(u64 packed, u64 generation, u64 object, u64 context, u64 det
 	if (is_violation)
 		punish(packed, subject);
 	if (verdict.action != ACTION_QUIET) {
-		writer.has_path = object && verdict.operation != OP_CONNECT;
+		note_kind_of_target(&writer, packed);
 		attempt = attempt_hash(&writer, packed, subject);
 		if (fold_into_earlier(attempt))
 			return refused;
@@ -201,7 +223,7 @@ __noinline bool act(u64 packed, u64 generation, u64 object, u64 context, u64 det
 	if (fate == ADMITTED) {
 		writer.traceparent = find_traceparent();
 		writer.traceparent_size = string_section_size(writer.traceparent);
-		writer.variable_size = string_section_size(verdict.reason == REASON_VARIABLE ? detail : 0);
+		measure_variable(&writer, packed);
 		if (emit(&writer, packed, subject, attempt))
 			return refused;
 		fate = OMITTED_RING_FULL;

@@ -118,10 +118,10 @@ __noinline int describe(struct event *event, const struct writer *writer, u64 pa
 	event->uid = uid_of(task);
 	event->effective_uid = PEEK(cred, PEEK(task_struct, task, real_cred), euid.val);
 	event->login_uid = login_uid_of(task);
-	if (!writer->has_path) {
+	if (!writer->has_path && !may_have_name()) {
 		__builtin_memcpy(event->address, &writer->target, sizeof(event->address));
 		event->number = writer->target.detail;
-	} else if (!writer->target.context) {
+	} else if (writer->has_path && !writer->target.context) {
 		event->device = PEEK(super_block, PEEK(dentry, writer->target.object, d_sb), s_dev);
 		event->number =
 			has_two_ends() ? writer->target.detail & TARGET_IS_NEW_END : writer->target.detail;

@@ -27,6 +27,12 @@ static __always_inline bool has_two_ends(void)
 	return hook_deed == DEED_RENAME || hook_deed == DEED_LINK;
 }
 
+// With no object, the target's detail is then a name in the kernel's memory, and its context the name's size.
+static __always_inline bool may_have_name(void)
+{
+	return hook_deed == DEED_CONNECT;
+}
+
 static __always_inline bool is_file_section(u32 section)
 {
 	return section <= SECTION_CWD || section >= SECTION_OTHER_END;
@@ -56,7 +62,7 @@ struct writer {
 
 static __always_inline u32 section_size(u32 section, u32 length)
 {
-	u32 most = is_file_section(section) ? 4096 : section <= SECTION_ARGUMENTS ? 2048 : COPY_BYTES;
+	u32 most = is_file_section(section) ? 4096 : section <= SECTION_ARGUMENTS ? 2048 : 2 * COPY_BYTES;
 
 	return length < most ? length : most;
 }
@@ -236,7 +242,8 @@ static long write_step(u32 round, struct pass *pass)
 	out = bpf_dynptr_data(pass->room, writer->offset, COPY_BYTES);
 	if (!out)
 		return ROUND_LAST;
-	if (is_file_section(writer->section) || writer->section == SECTION_CGROUP)
+	if (is_file_section(writer->section) || writer->section == SECTION_CGROUP ||
+	    (may_have_name() && writer->section == SECTION_VARIABLE))
 		bpf_probe_read_kernel(out, size, (void *)writer->text);
 	else
 		bpf_probe_read_user(out, size, (void *)writer->text);

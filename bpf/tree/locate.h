@@ -28,7 +28,7 @@ static __always_inline u64 place_in(u64 parent_place, u64 dentry, u64 parent, u3
 	if (parent == dentry)
 		return parent_place;
 	if (parent_place & precision)
-		return child_place(parent_place, dentry, generation);
+		return child_place(parent_place, dentry, true, generation);
 	return beneath(parent_place);
 }
 

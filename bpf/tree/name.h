@@ -78,13 +78,25 @@ static __always_inline u32 named_child(u32 node, u64 dentry, u64 generation)
 	return 0;
 }
 
-// The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.
-__noinline u64 child_place(u64 parent_place, u64 dentry, u64 generation)
+static __always_inline u8 last_byte(u64 dentry)
 {
-	u32 node = node_of(parent_place), child = named_child(node, dentry, generation), patterns;
+	u32 last = LOAD(dentry, dentry, d_name.len) - 1;
+
+	return word_of(LOAD(dentry, dentry, d_name.name) + last / 8 * 8) >> last % 8 * 8;
+}
+
+// The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.
+__noinline u64 child_place(u64 parent_place, u64 dentry, bool may_be_named, u64 generation)
+{
+	u32 node = node_of(parent_place), child = may_be_named ? named_child(node, dentry, generation) : 0;
+	struct node *parent;
+	u32 patterns;
 
 	if (child || !(parent_place & PLACE_WILD))
 		return child_or_beneath(parent_place, child);
+	parent = node_at(generation, node);
+	if (parent && !(parent->endings >> last_byte(dentry) % 32 & 1))
+		return child_or_beneath(parent_place, parent->other_child);
 	// A node's patterns hang from it by the empty name.
 	patterns = piece_value(node, 0, generation);
 	if (patterns & WILD_SHARED) {
@@ -104,6 +116,6 @@ static __always_inline u64 step_down(struct bpf_map *table, u64 parent_place, u6
 	u32 child = find_piece(table, node_of(parent_place), piece, generation);
 
 	if (unlikely(child ? !is_last(piece) : parent_place & PLACE_WILD))
-		return child_place(parent_place, dentry, generation);
+		return child_place(parent_place, dentry, child, generation);
 	return child_or_beneath(parent_place, child);
 }

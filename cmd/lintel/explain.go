@@ -13,7 +13,7 @@ func newExplain(env environment) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain --policy PATH (--program EXE | --pid PID) [OP TARGET]",
 		Short: "Say whether a policy allows an operation, and why",
-		Long: "Say whether a policy allows an operation, and why. OP is read, write, run, connect or use.\n" +
+		Long: "Say whether a policy allows an operation, and why. OP is read, write, run, connect, listen, use or capability.\n" +
 			"With no OP, say only which programs the process is. Exits 0 for allow, 1 for deny and 2 for an error.",
 		Example: "  lintel explain --policy policy.yaml --program /usr/bin/cat read /srv/keys/a.pem\n" +
 			"  lintel explain --policy policy.yaml --pid 812 connect kms.example.com:443",
@@ -27,11 +27,13 @@ func newExplain(env environment) *cobra.Command {
 	flags.StringArrayVar(&question.Env, "env", nil, "A variable of the program, as NAME=VALUE. May be repeated.")
 	flags.StringVar(&question.Cwd, "cwd", "", "The program's working directory.")
 	flags.StringVar(&question.User, "user", "", "The program's user, by name or id. The default is you.")
+	flags.StringArrayVar(&question.Groups, "group", nil, "A group of the program, by name or id. May be repeated.")
+	flags.StringVar(&question.Login, "login", "", "The user who logged in, by name or id.")
 	flags.StringVar(&question.Unit, "unit", "", "The program's systemd unit.")
 	asJSON := flags.Bool("json", false, "Print JSON.")
 	settings.AddFlags(flags, "policy", "host_root", "audit", "dns.servers")
 	command.MarkFlagsOneRequired("program", "pid")
-	for _, fact := range []string{"program", "arg", "env", "cwd", "user", "unit"} {
+	for _, fact := range []string{"program", "arg", "env", "cwd", "user", "group", "login", "unit"} {
 		command.MarkFlagsMutuallyExclusive("pid", fact)
 	}
 	command.RunE = env.withSettings(func(command *cobra.Command, s settings.Settings, args []string) error {

@@ -25,7 +25,7 @@ func newLearn(env environment) *cobra.Command {
 		Use:   "learn [--for DURATION | --from FILE] {PATH... | --unit UNIT | --program EXE}",
 		Short: "Watch some paths or a service, and print the tightest policy that allows what it sees",
 		Long: "Watch who uses these paths, refusing nothing, and print the tightest policy that allows what was seen.\n" +
-			"With --unit or --program, watch which files that uses, and print a confinement for it. Restart it meanwhile.\n" +
+			"With --unit or --program, watch all that it uses, and print a confinement for it. Restart it meanwhile.\n" +
 			"Ctrl-C prints what there is so far. It works beside a running sensor.",
 		Example: "  sudo lintel learn --for 10m /srv/keys > policy.yaml\n  lintel learn --from records.jsonl /srv/keys\n" +
 			"  sudo lintel learn --unit nginx.service > nginx.yaml",

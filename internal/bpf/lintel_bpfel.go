@@ -72,11 +72,14 @@ type CChunkKey struct {
 type CConfinement uint32
 
 const (
-	CConfinementCONFINED_RUNS     CConfinement = 0
-	CConfinementCONFINED_CONNECTS CConfinement = 1
-	CConfinementCONFINED_READS    CConfinement = 2
-	CConfinementCONFINED_WRITES   CConfinement = 3
-	CConfinementCONFINEMENT_ROOM  CConfinement = 8
+	CConfinementCONFINED_RUNS         CConfinement = 0
+	CConfinementCONFINED_CONNECTS     CConfinement = 1
+	CConfinementCONFINED_READS        CConfinement = 2
+	CConfinementCONFINED_WRITES       CConfinement = 3
+	CConfinementCONFINED_LISTENS      CConfinement = 4
+	CConfinementCONFINED_CAPABILITIES CConfinement = 5
+	CConfinementCONFINED_AT_ALL       CConfinement = 6
+	CConfinementCONFINEMENT_ROOM      CConfinement = 8
 )
 
 type CCounters struct {
@@ -123,6 +126,8 @@ const (
 	CDeedDEED_MAP         CDeed = 16
 	CDeedDEED_MOUNT       CDeed = 17
 	CDeedDEED_UNMOUNT     CDeed = 18
+	CDeedDEED_CONNECT     CDeed = 19
+	CDeedDEED_LOAD        CDeed = 20
 )
 
 type CDetour uint32
@@ -253,12 +258,16 @@ type CHandoverKey struct {
 type CHardening uint32
 
 const (
-	CHardeningHARDEN_PTRACE         CHardening = 0
-	CHardeningHARDEN_FILELESS_EXEC  CHardening = 1
-	CHardeningHARDEN_ANONYMOUS_EXEC CHardening = 2
-	CHardeningHARDEN_LOADER_ENV     CHardening = 3
-	CHardeningHARDEN_BPF            CHardening = 4
-	CHardeningHARDEN_ROOM           CHardening = 16
+	CHardeningHARDEN_PTRACE          CHardening = 0
+	CHardeningHARDEN_FILELESS_EXEC   CHardening = 1
+	CHardeningHARDEN_ANONYMOUS_EXEC  CHardening = 2
+	CHardeningHARDEN_LOADER_ENV      CHardening = 3
+	CHardeningHARDEN_BPF             CHardening = 4
+	CHardeningHARDEN_MODULES         CHardening = 5
+	CHardeningHARDEN_RAW_DISKS       CHardening = 6
+	CHardeningHARDEN_RAW_SOCKETS     CHardening = 7
+	CHardeningHARDEN_USER_NAMESPACES CHardening = 8
+	CHardeningHARDEN_ROOM            CHardening = 16
 )
 
 type CHold struct {
@@ -328,6 +337,7 @@ const (
 	CLimitMAX_NODES           CLimit = 131072
 	CLimitMAX_MEMBERSHIPS     CLimit = 10
 	CLimitMAX_PROCESSES       CLimit = 32768
+	CLimitMAX_USERS           CLimit = 8
 	CLimitPROGRAM_SLOTS       CLimit = 4096
 	CLimitEPOCH_SLOT_BITS     CLimit = 7
 	CLimitEPOCH_SLOTS         CLimit = 128
@@ -341,6 +351,9 @@ type CLink uint32
 
 const (
 	CLinkLINK_FIRST_FREE       CLink = 1073741824
+	CLinkLINK_SUFFIXES         CLink = 2147483636
+	CLinkLINK_CAPABILITIES     CLink = 2147483637
+	CLinkLINK_ABSTRACT_SOCKETS CLink = 2147483638
 	CLinkLINK_MOUNT_NAMESPACES CLink = 2147483639
 	CLinkLINK_SCRIPT_NAMES     CLink = 2147483640
 	CLinkLINK_RULE_CGROUPS     CLink = 2147483641
@@ -352,6 +365,7 @@ const (
 	CLinkLINK_CGROUPS          CLink = 2147483647
 	CLinkLINK_IPV4             CLink = 2147483520
 	CLinkLINK_IPV6             CLink = 2147483584
+	CLinkLINK_TO_LISTENERS     CLink = 128
 )
 
 type CLookupBit uint32
@@ -392,6 +406,9 @@ type CNode struct {
 	_                 structs.HostLayout
 	Rules             uint32
 	RulesBeneath      uint32
+	Suffixes          uint32
+	Endings           uint32
+	OtherChild        uint32
 	Programs          uint32
 	Suspects          uint32
 	ScriptOf          uint32
@@ -399,6 +416,7 @@ type CNode struct {
 	CwdOf             uint32
 	HeirOf            uint32
 	RunnableBy        uint32
+	ConnectableBy     uint32
 	ReadableBy        uint32
 	WritableBy        uint32
 	ReadableBeneath   uint32
@@ -432,18 +450,23 @@ const (
 type COperation uint32
 
 const (
-	COperationOP_READ    COperation = 0
-	COperationOP_WRITE   COperation = 1
-	COperationOP_RUN     COperation = 2
-	COperationOP_CONNECT COperation = 3
-	COperationOP_USE     COperation = 4
-	COperationOP_TRACE   COperation = 5
-	COperationOP_MAP     COperation = 6
-	COperationOP_BPF     COperation = 7
-	COperationOP_SIGNAL  COperation = 8
-	COperationOP_GROUP   COperation = 3
-	COperationOP_RIGHTS  COperation = 4
-	COperationOP_ROOM    COperation = 24
+	COperationOP_READ       COperation = 0
+	COperationOP_WRITE      COperation = 1
+	COperationOP_RUN        COperation = 2
+	COperationOP_CONNECT    COperation = 3
+	COperationOP_USE        COperation = 4
+	COperationOP_TRACE      COperation = 5
+	COperationOP_MAP        COperation = 6
+	COperationOP_BPF        COperation = 7
+	COperationOP_SIGNAL     COperation = 8
+	COperationOP_LISTEN     COperation = 9
+	COperationOP_CAPABILITY COperation = 10
+	COperationOP_LOAD       COperation = 11
+	COperationOP_SOCKET     COperation = 12
+	COperationOP_UNSHARE    COperation = 13
+	COperationOP_GROUP      COperation = 3
+	COperationOP_RIGHTS     COperation = 4
+	COperationOP_ROOM       COperation = 24
 )
 
 type CPeerEntry struct {
@@ -507,7 +530,7 @@ type CProgram struct {
 	_                structs.HostLayout
 	Id               uint32
 	Flags            uint32
-	Uid              uint32
+	Uids             [8]uint32
 	Strings          uint32
 	Confinements     [8]uint32
 	Untraceable      uint32
@@ -515,31 +538,33 @@ type CProgram struct {
 	LoaderListings   uint16
 	UnitLeastLength  uint16
 	UnitEndLength    uint16
-	_                [4]byte
 	Verity           [4]uint64
 }
 
 type CProgramFlag uint32
 
 const (
-	CProgramFlagPROGRAM_GRANTED       CProgramFlag = 1
-	CProgramFlagPROGRAM_HAS_EXE       CProgramFlag = 2
-	CProgramFlagPROGRAM_HAS_SCRIPT    CProgramFlag = 4
-	CProgramFlagPROGRAM_HAS_ARGS      CProgramFlag = 8
-	CProgramFlagPROGRAM_HAS_CWD       CProgramFlag = 16
-	CProgramFlagPROGRAM_HAS_VERITY    CProgramFlag = 32
-	CProgramFlagPROGRAM_HAS_USER      CProgramFlag = 64
-	CProgramFlagPROGRAM_HAS_UNIT      CProgramFlag = 128
-	CProgramFlagPROGRAM_HAS_CONTAINER CProgramFlag = 256
-	CProgramFlagPROGRAM_HAS_HEIRS     CProgramFlag = 512
-	CProgramFlagPROGRAM_ALL_INHERIT   CProgramFlag = 1024
-	CProgramFlagPROGRAM_IGNORES_ENV   CProgramFlag = 2048
-	CProgramFlagPROGRAM_LOGS_OPENS    CProgramFlag = 4096
-	CProgramFlagPROGRAM_LOGS_EXECS    CProgramFlag = 8192
-	CProgramFlagPROGRAM_FRESH         CProgramFlag = 16384
-	CProgramFlagPROGRAM_REFUSES       CProgramFlag = 32768
-	CProgramFlagPROGRAM_NEEDS_GRANTS  CProgramFlag = 65536
-	CProgramFlagPROGRAM_BINDS         CProgramFlag = 131072
+	CProgramFlagPROGRAM_GRANTED         CProgramFlag = 1
+	CProgramFlagPROGRAM_HAS_EXE         CProgramFlag = 2
+	CProgramFlagPROGRAM_HAS_SCRIPT      CProgramFlag = 4
+	CProgramFlagPROGRAM_HAS_ARGS        CProgramFlag = 8
+	CProgramFlagPROGRAM_HAS_CWD         CProgramFlag = 16
+	CProgramFlagPROGRAM_HAS_VERITY      CProgramFlag = 32
+	CProgramFlagPROGRAM_HAS_USER        CProgramFlag = 64
+	CProgramFlagPROGRAM_HAS_UNIT        CProgramFlag = 128
+	CProgramFlagPROGRAM_HAS_CONTAINER   CProgramFlag = 256
+	CProgramFlagPROGRAM_HAS_HEIRS       CProgramFlag = 512
+	CProgramFlagPROGRAM_ALL_INHERIT     CProgramFlag = 1024
+	CProgramFlagPROGRAM_IGNORES_ENV     CProgramFlag = 2048
+	CProgramFlagPROGRAM_LOGS_OPENS      CProgramFlag = 4096
+	CProgramFlagPROGRAM_LOGS_EXECS      CProgramFlag = 8192
+	CProgramFlagPROGRAM_FRESH           CProgramFlag = 16384
+	CProgramFlagPROGRAM_REFUSES         CProgramFlag = 32768
+	CProgramFlagPROGRAM_NEEDS_GRANTS    CProgramFlag = 65536
+	CProgramFlagPROGRAM_BINDS           CProgramFlag = 131072
+	CProgramFlagPROGRAM_HAS_GROUP       CProgramFlag = 262144
+	CProgramFlagPROGRAM_HAS_LOGIN       CProgramFlag = 524288
+	CProgramFlagPROGRAM_MAY_HOLD_SENSOR CProgramFlag = 1048576
 )
 
 type CProgramLink uint32
@@ -553,7 +578,9 @@ const (
 	CProgramLinkSTRINGS_SEARCH_PATH CProgramLink = 5
 	CProgramLinkSTRINGS_UNIT_START  CProgramLink = 6
 	CProgramLinkSTRINGS_UNIT_END    CProgramLink = 7
-	CProgramLinkSTRINGS_COUNT       CProgramLink = 8
+	CProgramLinkSTRINGS_GROUPS      CProgramLink = 8
+	CProgramLinkSTRINGS_LOGINS      CProgramLink = 9
+	CProgramLinkSTRINGS_COUNT       CProgramLink = 10
 )
 
 type CReason uint32
@@ -582,6 +609,9 @@ const (
 	CReasonREASON_NO_SENSOR          CReason = 20
 	CReasonREASON_WAITED_TOO_LONG    CReason = 21
 	CReasonREASON_CANNOT_WAIT        CReason = 22
+	CReasonREASON_SAMPLED            CReason = 23
+	CReasonREASON_OWN_CODE           CReason = 24
+	CReasonREASON_CORE_DUMP          CReason = 25
 )
 
 type CRule struct {
@@ -753,8 +783,10 @@ const (
 	CMapAdmissions           = "admissions"
 	CMapAdoptions            = "adoptions"
 	CMapAskedDigests         = "asked_digests"
+	CMapBindings             = "bindings"
 	CMapChunks               = "chunks"
 	CMapCounters             = "counters"
+	CMapDeviceRequests       = "device_requests"
 	CMapDigests              = "digests"
 	CMapDoorbell             = "doorbell"
 	CMapEvents               = "events"
@@ -780,6 +812,14 @@ const (
 	CMapWords                = "words"
 	CProgBpfCalled           = "bpf_called"
 	CProgCanary              = "canary"
+	CProgCapabilityUsed      = "capability_used"
+	CProgConfinedCallsBpf    = "confined_calls_bpf"
+	CProgConfinedLimits      = "confined_limits"
+	CProgConfinedOwns        = "confined_owns"
+	CProgConfinedOwnsSocket  = "confined_owns_socket"
+	CProgConfinedSignals     = "confined_signals"
+	CProgCoreDumps           = "core_dumps"
+	CProgCredentialsBorrowed = "credentials_borrowed"
 	CProgExecCommits         = "exec_commits"
 	CProgExecConfined        = "exec_confined"
 	CProgExecFileless        = "exec_fileless"
@@ -801,11 +841,14 @@ const (
 	CProgIsolateFile         = "isolate_file"
 	CProgIsolateSctp         = "isolate_sctp"
 	CProgIsolateSocket       = "isolate_socket"
+	CProgKernelLoads         = "kernel_loads"
+	CProgKernelReads         = "kernel_reads"
 	CProgLimitSet            = "limit_set"
 	CProgLoaderChosen        = "loader_chosen"
 	CProgMapAnonymous        = "map_anonymous"
 	CProgMapFile             = "map_file"
 	CProgMapOpened           = "map_opened"
+	CProgModuleRequested     = "module_requested"
 	CProgMountAsked          = "mount_asked"
 	CProgMountMoved          = "mount_moved"
 	CProgMountReturns        = "mount_returns"
@@ -814,17 +857,25 @@ const (
 	CProgMoveStarts          = "move_starts"
 	CProgProtectAnonymous    = "protect_anonymous"
 	CProgProtectFile         = "protect_file"
+	CProgSamplingStarts      = "sampling_starts"
 	CProgScriptOpened        = "script_opened"
 	CProgSctpConnects        = "sctp_connects"
 	CProgSignalSent          = "signal_sent"
+	CProgSocketBinds         = "socket_binds"
 	CProgSocketConnects      = "socket_connects"
+	CProgSocketListens       = "socket_listens"
+	CProgSocketMade          = "socket_made"
 	CProgSocketSends         = "socket_sends"
 	CProgSurveyTask          = "survey_task"
 	CProgTaskForks           = "task_forks"
 	CProgTaskFreed           = "task_freed"
 	CProgTraceAttach         = "trace_attach"
 	CProgTraceMe             = "trace_me"
+	CProgUnixBinds           = "unix_binds"
+	CProgUnixConnects        = "unix_connects"
+	CProgUnixSends           = "unix_sends"
 	CProgUserChanges         = "user_changes"
+	CProgUserNamespaceMade   = "user_namespace_made"
 	CProgWriteArgument0      = "write_argument_0"
 	CProgWriteArgument1      = "write_argument_1"
 	CVarCache                = "cache"
@@ -879,6 +930,14 @@ type CSpecs struct {
 type CProgramSpecs struct {
 	BpfCalled           *ebpf.ProgramSpec `ebpf:"bpf_called"`
 	Canary              *ebpf.ProgramSpec `ebpf:"canary"`
+	CapabilityUsed      *ebpf.ProgramSpec `ebpf:"capability_used"`
+	ConfinedCallsBpf    *ebpf.ProgramSpec `ebpf:"confined_calls_bpf"`
+	ConfinedLimits      *ebpf.ProgramSpec `ebpf:"confined_limits"`
+	ConfinedOwns        *ebpf.ProgramSpec `ebpf:"confined_owns"`
+	ConfinedOwnsSocket  *ebpf.ProgramSpec `ebpf:"confined_owns_socket"`
+	ConfinedSignals     *ebpf.ProgramSpec `ebpf:"confined_signals"`
+	CoreDumps           *ebpf.ProgramSpec `ebpf:"core_dumps"`
+	CredentialsBorrowed *ebpf.ProgramSpec `ebpf:"credentials_borrowed"`
 	ExecCommits         *ebpf.ProgramSpec `ebpf:"exec_commits"`
 	ExecConfined        *ebpf.ProgramSpec `ebpf:"exec_confined"`
 	ExecFileless        *ebpf.ProgramSpec `ebpf:"exec_fileless"`
@@ -900,11 +959,14 @@ type CProgramSpecs struct {
 	IsolateFile         *ebpf.ProgramSpec `ebpf:"isolate_file"`
 	IsolateSctp         *ebpf.ProgramSpec `ebpf:"isolate_sctp"`
 	IsolateSocket       *ebpf.ProgramSpec `ebpf:"isolate_socket"`
+	KernelLoads         *ebpf.ProgramSpec `ebpf:"kernel_loads"`
+	KernelReads         *ebpf.ProgramSpec `ebpf:"kernel_reads"`
 	LimitSet            *ebpf.ProgramSpec `ebpf:"limit_set"`
 	LoaderChosen        *ebpf.ProgramSpec `ebpf:"loader_chosen"`
 	MapAnonymous        *ebpf.ProgramSpec `ebpf:"map_anonymous"`
 	MapFile             *ebpf.ProgramSpec `ebpf:"map_file"`
 	MapOpened           *ebpf.ProgramSpec `ebpf:"map_opened"`
+	ModuleRequested     *ebpf.ProgramSpec `ebpf:"module_requested"`
 	MountAsked          *ebpf.ProgramSpec `ebpf:"mount_asked"`
 	MountMoved          *ebpf.ProgramSpec `ebpf:"mount_moved"`
 	MountReturns        *ebpf.ProgramSpec `ebpf:"mount_returns"`
@@ -913,17 +975,25 @@ type CProgramSpecs struct {
 	MoveStarts          *ebpf.ProgramSpec `ebpf:"move_starts"`
 	ProtectAnonymous    *ebpf.ProgramSpec `ebpf:"protect_anonymous"`
 	ProtectFile         *ebpf.ProgramSpec `ebpf:"protect_file"`
+	SamplingStarts      *ebpf.ProgramSpec `ebpf:"sampling_starts"`
 	ScriptOpened        *ebpf.ProgramSpec `ebpf:"script_opened"`
 	SctpConnects        *ebpf.ProgramSpec `ebpf:"sctp_connects"`
 	SignalSent          *ebpf.ProgramSpec `ebpf:"signal_sent"`
+	SocketBinds         *ebpf.ProgramSpec `ebpf:"socket_binds"`
 	SocketConnects      *ebpf.ProgramSpec `ebpf:"socket_connects"`
+	SocketListens       *ebpf.ProgramSpec `ebpf:"socket_listens"`
+	SocketMade          *ebpf.ProgramSpec `ebpf:"socket_made"`
 	SocketSends         *ebpf.ProgramSpec `ebpf:"socket_sends"`
 	SurveyTask          *ebpf.ProgramSpec `ebpf:"survey_task"`
 	TaskForks           *ebpf.ProgramSpec `ebpf:"task_forks"`
 	TaskFreed           *ebpf.ProgramSpec `ebpf:"task_freed"`
 	TraceAttach         *ebpf.ProgramSpec `ebpf:"trace_attach"`
 	TraceMe             *ebpf.ProgramSpec `ebpf:"trace_me"`
+	UnixBinds           *ebpf.ProgramSpec `ebpf:"unix_binds"`
+	UnixConnects        *ebpf.ProgramSpec `ebpf:"unix_connects"`
+	UnixSends           *ebpf.ProgramSpec `ebpf:"unix_sends"`
 	UserChanges         *ebpf.ProgramSpec `ebpf:"user_changes"`
+	UserNamespaceMade   *ebpf.ProgramSpec `ebpf:"user_namespace_made"`
 	WriteArgument0      *ebpf.ProgramSpec `ebpf:"write_argument_0"`
 	WriteArgument1      *ebpf.ProgramSpec `ebpf:"write_argument_1"`
 }
@@ -935,8 +1005,10 @@ type CMapSpecs struct {
 	Admissions     *ebpf.MapSpec `ebpf:"admissions"`
 	Adoptions      *ebpf.MapSpec `ebpf:"adoptions"`
 	AskedDigests   *ebpf.MapSpec `ebpf:"asked_digests"`
+	Bindings       *ebpf.MapSpec `ebpf:"bindings"`
 	Chunks         *ebpf.MapSpec `ebpf:"chunks"`
 	Counters       *ebpf.MapSpec `ebpf:"counters"`
+	DeviceRequests *ebpf.MapSpec `ebpf:"device_requests"`
 	Digests        *ebpf.MapSpec `ebpf:"digests"`
 	Doorbell       *ebpf.MapSpec `ebpf:"doorbell"`
 	Events         *ebpf.MapSpec `ebpf:"events"`
@@ -997,8 +1069,10 @@ type CMaps struct {
 	Admissions     *ebpf.Map `ebpf:"admissions"`
 	Adoptions      *ebpf.Map `ebpf:"adoptions"`
 	AskedDigests   *ebpf.Map `ebpf:"asked_digests"`
+	Bindings       *ebpf.Map `ebpf:"bindings"`
 	Chunks         *ebpf.Map `ebpf:"chunks"`
 	Counters       *ebpf.Map `ebpf:"counters"`
+	DeviceRequests *ebpf.Map `ebpf:"device_requests"`
 	Digests        *ebpf.Map `ebpf:"digests"`
 	Doorbell       *ebpf.Map `ebpf:"doorbell"`
 	Events         *ebpf.Map `ebpf:"events"`
@@ -1029,8 +1103,10 @@ func (m *CMaps) Close() error {
 		m.Admissions,
 		m.Adoptions,
 		m.AskedDigests,
+		m.Bindings,
 		m.Chunks,
 		m.Counters,
+		m.DeviceRequests,
 		m.Digests,
 		m.Doorbell,
 		m.Events,
@@ -1075,6 +1151,14 @@ type CVariables struct {
 type CPrograms struct {
 	BpfCalled           *ebpf.Program `ebpf:"bpf_called"`
 	Canary              *ebpf.Program `ebpf:"canary"`
+	CapabilityUsed      *ebpf.Program `ebpf:"capability_used"`
+	ConfinedCallsBpf    *ebpf.Program `ebpf:"confined_calls_bpf"`
+	ConfinedLimits      *ebpf.Program `ebpf:"confined_limits"`
+	ConfinedOwns        *ebpf.Program `ebpf:"confined_owns"`
+	ConfinedOwnsSocket  *ebpf.Program `ebpf:"confined_owns_socket"`
+	ConfinedSignals     *ebpf.Program `ebpf:"confined_signals"`
+	CoreDumps           *ebpf.Program `ebpf:"core_dumps"`
+	CredentialsBorrowed *ebpf.Program `ebpf:"credentials_borrowed"`
 	ExecCommits         *ebpf.Program `ebpf:"exec_commits"`
 	ExecConfined        *ebpf.Program `ebpf:"exec_confined"`
 	ExecFileless        *ebpf.Program `ebpf:"exec_fileless"`
@@ -1096,11 +1180,14 @@ type CPrograms struct {
 	IsolateFile         *ebpf.Program `ebpf:"isolate_file"`
 	IsolateSctp         *ebpf.Program `ebpf:"isolate_sctp"`
 	IsolateSocket       *ebpf.Program `ebpf:"isolate_socket"`
+	KernelLoads         *ebpf.Program `ebpf:"kernel_loads"`
+	KernelReads         *ebpf.Program `ebpf:"kernel_reads"`
 	LimitSet            *ebpf.Program `ebpf:"limit_set"`
 	LoaderChosen        *ebpf.Program `ebpf:"loader_chosen"`
 	MapAnonymous        *ebpf.Program `ebpf:"map_anonymous"`
 	MapFile             *ebpf.Program `ebpf:"map_file"`
 	MapOpened           *ebpf.Program `ebpf:"map_opened"`
+	ModuleRequested     *ebpf.Program `ebpf:"module_requested"`
 	MountAsked          *ebpf.Program `ebpf:"mount_asked"`
 	MountMoved          *ebpf.Program `ebpf:"mount_moved"`
 	MountReturns        *ebpf.Program `ebpf:"mount_returns"`
@@ -1109,17 +1196,25 @@ type CPrograms struct {
 	MoveStarts          *ebpf.Program `ebpf:"move_starts"`
 	ProtectAnonymous    *ebpf.Program `ebpf:"protect_anonymous"`
 	ProtectFile         *ebpf.Program `ebpf:"protect_file"`
+	SamplingStarts      *ebpf.Program `ebpf:"sampling_starts"`
 	ScriptOpened        *ebpf.Program `ebpf:"script_opened"`
 	SctpConnects        *ebpf.Program `ebpf:"sctp_connects"`
 	SignalSent          *ebpf.Program `ebpf:"signal_sent"`
+	SocketBinds         *ebpf.Program `ebpf:"socket_binds"`
 	SocketConnects      *ebpf.Program `ebpf:"socket_connects"`
+	SocketListens       *ebpf.Program `ebpf:"socket_listens"`
+	SocketMade          *ebpf.Program `ebpf:"socket_made"`
 	SocketSends         *ebpf.Program `ebpf:"socket_sends"`
 	SurveyTask          *ebpf.Program `ebpf:"survey_task"`
 	TaskForks           *ebpf.Program `ebpf:"task_forks"`
 	TaskFreed           *ebpf.Program `ebpf:"task_freed"`
 	TraceAttach         *ebpf.Program `ebpf:"trace_attach"`
 	TraceMe             *ebpf.Program `ebpf:"trace_me"`
+	UnixBinds           *ebpf.Program `ebpf:"unix_binds"`
+	UnixConnects        *ebpf.Program `ebpf:"unix_connects"`
+	UnixSends           *ebpf.Program `ebpf:"unix_sends"`
 	UserChanges         *ebpf.Program `ebpf:"user_changes"`
+	UserNamespaceMade   *ebpf.Program `ebpf:"user_namespace_made"`
 	WriteArgument0      *ebpf.Program `ebpf:"write_argument_0"`
 	WriteArgument1      *ebpf.Program `ebpf:"write_argument_1"`
 }
@@ -1128,6 +1223,14 @@ func (p *CPrograms) Close() error {
 	return _CClose(
 		p.BpfCalled,
 		p.Canary,
+		p.CapabilityUsed,
+		p.ConfinedCallsBpf,
+		p.ConfinedLimits,
+		p.ConfinedOwns,
+		p.ConfinedOwnsSocket,
+		p.ConfinedSignals,
+		p.CoreDumps,
+		p.CredentialsBorrowed,
 		p.ExecCommits,
 		p.ExecConfined,
 		p.ExecFileless,
@@ -1149,11 +1252,14 @@ func (p *CPrograms) Close() error {
 		p.IsolateFile,
 		p.IsolateSctp,
 		p.IsolateSocket,
+		p.KernelLoads,
+		p.KernelReads,
 		p.LimitSet,
 		p.LoaderChosen,
 		p.MapAnonymous,
 		p.MapFile,
 		p.MapOpened,
+		p.ModuleRequested,
 		p.MountAsked,
 		p.MountMoved,
 		p.MountReturns,
@@ -1162,17 +1268,25 @@ func (p *CPrograms) Close() error {
 		p.MoveStarts,
 		p.ProtectAnonymous,
 		p.ProtectFile,
+		p.SamplingStarts,
 		p.ScriptOpened,
 		p.SctpConnects,
 		p.SignalSent,
+		p.SocketBinds,
 		p.SocketConnects,
+		p.SocketListens,
+		p.SocketMade,
 		p.SocketSends,
 		p.SurveyTask,
 		p.TaskForks,
 		p.TaskFreed,
 		p.TraceAttach,
 		p.TraceMe,
+		p.UnixBinds,
+		p.UnixConnects,
+		p.UnixSends,
 		p.UserChanges,
+		p.UserNamespaceMade,
 		p.WriteArgument0,
 		p.WriteArgument1,
 	)

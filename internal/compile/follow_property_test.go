@@ -41,6 +41,9 @@ func (h *changingHost) pattern() string {
 	if name := h.path(); h.random.IntN(4) > 0 || strings.Count(name, "/") == 1 {
 		return name
 	}
+	if h.random.IntN(3) == 0 {
+		return "/a/**" + h.path()
+	}
 	return "/a" + strings.Replace(h.path(), "a", "*", 1)
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/spec"
 )
@@ -23,12 +24,13 @@ func (c *Compiled) warnOfOverruledGrants() {
 
 func (c *Compiled) warnIfOverruled(claim *plan.Claim, by *plan.Rule, isSameTarget bool) {
 	rule := claim.Rule
-	if by.IsAudit || by.Layer.IsTenant() && by.Layer != rule.Layer {
+	if by.IsAudit || by.Kind == kind.Addresses && by.OnlyFor != nil && !slices.Equal(by.OnlyFor, rule.OnlyFor) || by.Layer.IsTenant() && by.Layer != rule.Layer {
 		return
 	}
 	for _, right := range rule.Rights {
 		overruled := c.overruledGrantees(right, by, isSameTarget)
-		if len(overruled) == 0 {
+		// It would repeat what is said of reading.
+		if len(overruled) == 0 || right.IsLeftOut && right.Operation == kind.Connect {
 			continue
 		}
 		fix := "grant it there too"
@@ -78,9 +80,12 @@ func includes(wide, narrow *spec.Program) bool {
 	if wide == narrow || wide != nil && wide.IsAnyone() {
 		return true
 	}
-	if wide == nil || narrow == nil || wide.Exe == nil || narrow.Exe == nil {
+	if wide == nil || narrow == nil || wide.Exes == nil || narrow.Exes == nil {
 		return false
 	}
-	return filetree.Matches(wide.Exe.Pattern, "*", narrow.Exe.Pattern) && wide.Container.Canonical() == narrow.Container.Canonical() &&
-		wide.Args == nil && wide.Cwd == nil && wide.Verity == nil && wide.User == "" && wide.Unit == ""
+	isOutside := func(exe spec.Path) bool {
+		return !slices.ContainsFunc(wide.Exes, func(p spec.Path) bool { return filetree.Matches(p.Pattern, "*", exe.Pattern) })
+	}
+	return !slices.ContainsFunc(narrow.Exes, isOutside) && wide.Container.Canonical() == narrow.Container.Canonical() &&
+		wide.Args == nil && wide.Cwd == nil && wide.Verity == nil && wide.Users == nil && wide.Groups == nil && wide.Logins == nil && wide.Unit == ""
 }

@@ -4,10 +4,6 @@
 package eval
 
 import (
-	"cmp"
-	"net/netip"
-	"slices"
-
 	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
@@ -50,33 +46,6 @@ func (e *Evaluator) container(id string) filetree.Container {
 	return filetree.Container{}
 }
 
-// DecideConnect judges a connection or a datagram. The longest prefix is the most specific, and then the narrowest range of ports.
-func (e *Evaluator) DecideConnect(who Identity, peer netip.AddrPort) Verdict {
-	address := peer.Addr().Unmap().WithZone("")
-	switch address {
-	case netip.IPv4Unspecified():
-		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	case netip.IPv6Unspecified():
-		address = netip.IPv6Loopback()
-	}
-	holding := slices.DeleteFunc(slices.Clone(e.plan.Networks), func(network plan.Network) bool {
-		return !network.Prefix.Contains(address) || peer.Port() < network.FirstPort || peer.Port() > network.LastPort
-	})
-	slices.SortStableFunc(holding, func(a, b plan.Network) int {
-		return cmp.Or(cmp.Compare(b.Prefix.Bits(), a.Prefix.Bits()), cmp.Compare(a.LastPort-a.FirstPort, b.LastPort-b.FirstPort))
-	})
-	var claims []plan.Claim
-	var allowed []int
-	for _, network := range holding {
-		if network.Rule == nil {
-			allowed = append(allowed, network.Program)
-		} else {
-			claims = append(claims, network.Claim)
-		}
-	}
-	return graver(e.judgeClaims(who, claims, kind.Connect, false), e.judgeConfinements(who, kind.OnlyConnects, allowed))
-}
-
 // DecideSwitch judges doing what a hardening switch is about.
 func (e *Evaluator) DecideSwitch(who Identity, of *kind.Kind) Verdict {
 	verdict := uncovered
@@ -84,4 +53,9 @@ func (e *Evaluator) DecideSwitch(who Identity, of *kind.Kind) Verdict {
 		verdict = graver(verdict, e.judge(who, rule, of.Rights[0].Operation, false))
 	}
 	return verdict
+}
+
+// DecideCapability judges the use of one, by its number.
+func (e *Evaluator) DecideCapability(who Identity, number int) Verdict {
+	return e.judgeConfinements(who, kind.OnlyCapabilities, e.plan.Capabilities[number])
 }

@@ -53,8 +53,7 @@ func upwards(at filetree.Location) iter.Seq[filetree.Location] {
 }
 
 func matchesWhole(pattern, at filetree.Location) bool {
-	unmet, left, ok := filetree.Align(pattern.Path, at.Path)
-	return ok && unmet == "" && left == "" && pattern.Device == at.Device
+	return pattern.Device == at.Device && filetree.Align(pattern.Path, at.Path).Match == at.Path
 }
 
 // claimsOver returns the claims at and above a location, the most specific first.
@@ -90,7 +89,10 @@ func (e *Evaluator) marksOver(location filetree.Location) (marks []*plan.Mark) {
 }
 
 func (e *Evaluator) judgeLocation(who Identity, operation kind.Operation, at filetree.Location, owned bool) Verdict {
-	claims := e.claimsOver(at)
+	return e.judgeAt(who, operation, at, e.claimsOver(at), owned)
+}
+
+func (e *Evaluator) judgeAt(who Identity, operation kind.Operation, at filetree.Location, claims []plan.Claim, owned bool) Verdict {
 	mark := e.plan.Marks[at]
 	if who.containerID == "" && mark != nil && (mark.Engine == plan.EngineKeeps || mark.Engine == plan.EnginePasses && operation == kind.Read) {
 		claims = slices.DeleteFunc(claims, func(claim plan.Claim) bool { return claim.Rule.OfContainer })
@@ -115,63 +117,4 @@ func (e *Evaluator) DecideFile(who Identity, operation kind.Operation, path stri
 		verdict = graver(verdict, e.judgeConfinements(who, kind.OnlyRuns, allowed))
 	}
 	return verdict
-}
-
-// DecideMove judges a rename, which needs the right to write both names. Unless it moves only files that are
-// known to be no directories, it also needs the right to write all that could be covered beneath them.
-func (e *Evaluator) DecideMove(who Identity, from, to string) Verdict {
-	source, target := e.locate(who.containerID, from), e.locate(who.containerID, to)
-	return e.judgeNewName(who, source, target, !source.Exists || source.Info.Mode.IsDir() || target.Info.Mode.IsDir())
-}
-
-// DecideLink judges a hard link, which needs the right to write both names.
-func (e *Evaluator) DecideLink(who Identity, from, to string) Verdict {
-	return e.judgeNewName(who, e.locate(who.containerID, from), e.locate(who.containerID, to), false)
-}
-
-func (e *Evaluator) judgeNewName(who Identity, from, to target, movesDirectory bool) Verdict {
-	verdict := e.judgeBringingIn(who, from, to)
-	for _, end := range []target{from, to} {
-		// Root owns the directories that hold other users' files, so that gives it no right to move one.
-		owned := end.owner == who.uid && (who.uid != 0 || !movesDirectory)
-		verdict = graver(verdict, e.judgeLocation(who, kind.Write, end.location, owned))
-		if movesDirectory {
-			verdict = graver(verdict, e.judgeBeneath(who, end.location))
-		}
-		verdict = graver(verdict, e.judgeFences(who, kind.Write, e.fencesOver(end)))
-	}
-	return verdict
-}
-
-// judgeBeneath asks the rules on the way to all that the policy names beneath a directory. To own that directory
-// says nothing of those. A tenant's paths bring in only its own rules.
-func (e *Evaluator) judgeBeneath(who Identity, top filetree.Location) Verdict {
-	verdict := uncovered
-	judgeTheWayTo := func(named filetree.Location) {
-		for at := range upwards(named) {
-			if len(at.Path) >= len(top.Path) {
-				verdict = graver(verdict, e.judgeLocation(who, kind.Write, at, false))
-			}
-		}
-	}
-	for _, claim := range e.plan.Files {
-		at, isBeneath := beneath(claim.Location, top)
-		if isBeneath && claim.Rule.Layer.IsTenant() {
-			verdict = graver(verdict, e.judge(who, claim.Rule, kind.Write, false))
-		} else if isBeneath {
-			judgeTheWayTo(at)
-		}
-	}
-	for location, mark := range e.plan.Marks {
-		if at, isBeneath := beneath(location, top); isBeneath && mark.OfHost {
-			judgeTheWayTo(at)
-		}
-	}
-	return verdict
-}
-
-// beneath returns the part of a location, which may have wildcards, that is strictly beneath a directory.
-func beneath(at, top filetree.Location) (part filetree.Location, isBeneath bool) {
-	rest, _, ok := filetree.Align(at.Path, top.Path)
-	return filetree.Location{Device: at.Device, Path: filetree.Extend(top.Path, rest)}, ok && rest != "" && at.Device == top.Device
 }

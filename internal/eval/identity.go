@@ -16,10 +16,13 @@ type Process struct {
 	// Executable may be a script, which is then started by its #! line.
 	Executable string
 	// Args starts with argv[0]. With none, that is Executable.
-	Args        []string
-	Env         []string
-	Cwd         string
-	UID         uint32
+	Args   []string
+	Env    []string
+	Cwd    string
+	UID    uint32
+	Groups []uint32
+	// Login is nil for a process of no login.
+	Login       *uint32
 	Unit        string
 	ContainerID string
 	// Verity is the executable's fs-verity digest.
@@ -85,7 +88,7 @@ func (e *Evaluator) Identify(process Process) Identity {
 	who := Identity{containerID: process.ContainerID, uid: process.UID, members: map[int]membership{}}
 	l := e.launch(process)
 	for index, program := range e.plan.Programs {
-		if program.UID != nil && *program.UID != process.UID {
+		if program.UIDs != nil && !slices.Contains(program.UIDs, process.UID) {
 			who.members[index] = membership{bound: process.Parent != nil && process.Parent.members[index].bound}
 		} else {
 			who.members[index] = e.membership(&who, l, index)
@@ -206,7 +209,10 @@ func (e *Evaluator) matches(l launch, index int) bool {
 
 func (e *Evaluator) hasSurroundings(l launch, index int) bool {
 	program := e.plan.Programs[index]
-	return (program.Unit == "" || l.Unit != "" && filetree.Matches(program.Unit, "*", l.Unit)) &&
+	hasGroup := func(group uint32) bool { return slices.Contains(l.Groups, group) }
+	return (program.Groups == nil || slices.ContainsFunc(program.Groups, hasGroup)) &&
+		(program.Logins == nil || l.Login != nil && slices.Contains(program.Logins, *l.Login)) &&
+		(program.Unit == "" || l.Unit != "" && filetree.Matches(program.Unit, "*", l.Unit)) &&
 		(!program.HasContainer || slices.Contains(e.plan.Containers[e.container(l.ContainerID).Cgroup], index))
 }
 

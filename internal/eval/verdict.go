@@ -17,6 +17,8 @@ type Verdict struct {
 	Action  spec.Action
 	// Quiet is set for a violation that is only counted. Its Action is then Quiet if it is refused, and otherwise Audit.
 	Quiet bool
+	// MustCopy is set for a move that fails as if it were to another filesystem, with no violation.
+	MustCopy bool
 	// Rule is the rule that decided, or "" if none covers the target. Built-in rules have no Position.
 	Rule     string
 	Layer    string
@@ -66,7 +68,7 @@ func allowedBy(rule *plan.Rule, reason string) Verdict {
 func (e *Evaluator) judge(who Identity, rule *plan.Rule, operation kind.Operation, owned bool) Verdict {
 	right := rule.Right(operation)
 	isBound := func(index int) bool { return who.members[index].bound }
-	if right == nil || rule.Layer.IsTenant() && !slices.ContainsFunc(rule.Layer.Members, isBound) {
+	if right == nil || rule.OnlyFor != nil && !slices.ContainsFunc(rule.OnlyFor, isBound) {
 		return uncovered
 	}
 	barred := slices.IndexFunc(rule.Refused, isBound)

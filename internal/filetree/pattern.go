@@ -1,9 +1,15 @@
 package filetree
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Wildcard stands in a resolved path for a "*" of the policy. No file's name can hold it, as one can a "*".
 const Wildcard = "\x00"
+
+// AnyDepth stands for a "**", which is a whole name, and never the last.
+const AnyDepth = Wildcard + Wildcard
 
 // IsPattern reports whether a resolved path or name holds a wildcard.
 func IsPattern(path string) bool { return strings.Contains(path, Wildcard) }
@@ -30,19 +36,42 @@ func Matches(pattern, star, text string) bool {
 	}
 }
 
-// Align lays a path along a pattern, name by name, as far as both go. It returns what is left of each, of which
-// one at least is "". Wildcards in the path are matched only by wildcards.
-func Align(pattern, path string) (patternLeft, pathLeft string, ok bool) {
-	pattern, path = strings.TrimSuffix(pattern, "/"), strings.TrimSuffix(path, "/")
-	for pattern != "" && path != "" {
-		var wanted, name string
-		wanted, pattern = firstName(pattern)
-		name, path = firstName(path)
-		if wanted != name && !Matches(wanted, Wildcard, name) {
-			return "", "", false
-		}
+// Alignment is how a pattern meets a path.
+type Alignment struct {
+	// Match is the longest start of the path that the whole pattern matches, or "".
+	Match string
+	// Suffixes holds what is left of the pattern beneath the path, for each way in which it can be laid along it.
+	Suffixes []string
+}
+
+// Align goes name by name. A wildcard in the path is matched only by one that is as wide.
+func Align(pattern, path string) (a Alignment) {
+	if pattern == "/" {
+		return Alignment{Match: "/"}
 	}
-	return pattern, path, true
+	a.Suffixes = []string{pattern}
+	for rest := strings.TrimSuffix(path, "/"); rest != "" && len(a.Suffixes) > 0; {
+		var name string
+		var next []string
+		name, rest = firstName(rest)
+		for _, suffix := range a.Suffixes {
+			wanted, after := firstName(suffix)
+			if wanted == AnyDepth {
+				next = append(next, suffix)
+				wanted, after = firstName(after)
+			}
+			switch {
+			case name == AnyDepth || wanted != name && !Matches(wanted, Wildcard, name):
+			case after == "":
+				a.Match = path[:len(path)-len(rest)]
+			default:
+				next = append(next, after)
+			}
+		}
+		slices.Sort(next)
+		a.Suffixes = slices.Compact(next)
+	}
+	return a
 }
 
 func firstName(path string) (name, rest string) {
@@ -52,13 +81,16 @@ func firstName(path string) (name, rest string) {
 	return path[1:], ""
 }
 
-// Narrow returns the part of a pattern that lies above, at or beneath a path.
-func Narrow(pattern, path string) (narrowed string, ok bool) {
-	patternLeft, pathLeft, ok := Align(pattern, path)
-	if narrowed = Extend(strings.TrimSuffix(path, pathLeft), patternLeft); narrowed == "" {
-		narrowed = "/"
+// Narrow returns the parts of a pattern that lie above, at or beneath a path.
+func Narrow(pattern, path string) (parts []string) {
+	a := Align(pattern, path)
+	if a.Match != "" {
+		parts = append(parts, a.Match)
 	}
-	return narrowed, ok
+	for _, suffix := range a.Suffixes {
+		parts = append(parts, Extend(path, suffix))
+	}
+	return parts
 }
 
 // Pattern turns a path as a policy has it into a resolved one.

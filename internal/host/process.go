@@ -2,9 +2,13 @@ package host
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -41,16 +45,27 @@ func readProcess(pid int) (process eval.Process, err error) {
 	if process.Args, err = proc.CmdLine(); err != nil {
 		return process, err
 	}
-	if process.Env, err = proc.Environ(); err != nil {
+	// Only the sensor may read that of a process with grants.
+	if process.Env, err = proc.Environ(); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return process, err
 	}
 	status, err := proc.NewStatus()
 	if err != nil {
 		return process, err
 	}
-	process.UID = uint32(status.UIDs[0])
+	process.UID, process.Groups = uint32(status.UIDs[0]), []uint32{uint32(status.GIDs[0]), uint32(status.GIDs[1])}
 	if text, err := os.ReadFile(dir + "status"); err == nil {
 		process.Traced = !strings.Contains(string(text), "\nTracerPid:\t0\n")
+		_, groups, _ := strings.Cut(string(text), "\nGroups:")
+		groups, _, _ = strings.Cut(groups, "\n")
+		for group := range strings.FieldsSeq(groups) {
+			id, _ := strconv.ParseUint(group, 10, 32)
+			process.Groups = append(process.Groups, uint32(id))
+		}
+	}
+	text, _ := os.ReadFile(dir + "loginuid")
+	if login, err := strconv.ParseUint(string(text), 10, 32); err == nil && login != math.MaxUint32 {
+		process.Login = new(uint32(login))
 	}
 	process.UserNamespace = isInUntrustedNamespace(dir)
 	groups, _ := proc.Cgroups()

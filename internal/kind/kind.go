@@ -17,6 +17,12 @@ type Kind struct {
 	Rights []Right
 	// InContainers is set for a rule that may have a container selector.
 	InContainers bool
+	// TakesSockets is set if it lists Unix sockets beside addresses.
+	TakesSockets bool
+	// TakesDeepPaths is set if its paths may hold "**".
+	TakesDeepPaths bool
+	// Confines is set for a confinement that brings Containment with it.
+	Confines bool
 	// Number is that of a confinement or a switch on the kernel side.
 	Number uint32
 
@@ -35,10 +41,14 @@ type Right struct {
 	ImpliedBy Operation
 	// Default is the right whose grantees have this one if the policy leaves it out. With none, nobody has it.
 	Default Operation
+	// IsOptional is set if a rule that leaves it out has nothing to say of it.
+	IsOptional bool
 	// ForUpdaters gives it to the updaters wherever everyone may read.
 	ForUpdaters bool
-	// Hooks are needed only where the policy writes this right, and withholds it from someone.
+	// Hooks are needed only where the policy withholds this right from someone.
 	Hooks []Hook
+	// FollowsDefault is set if, while it is left out, the hooks of Default do for it too.
+	FollowsDefault bool
 }
 
 // Target is what an operation is done to.
@@ -51,6 +61,7 @@ const (
 	Address
 	Device
 	Process
+	Capabilities
 )
 
 // Hook is a program of the kernel side, and the places at which it is attached.

@@ -73,8 +73,10 @@ func parseAll(t *testing.T) *policy.Policy {
 
 func TestNoPackGrantsOrSilencesAnInterpreter(t *testing.T) {
 	for _, program := range parseAll(t).Programs {
-		if program.Exe != nil && interpreter.Is(program.Exe.Pattern) {
-			t.Errorf("%s: whoever can start %s gets what the pack gives it", program.Position, program.Exe.Pattern)
+		for _, exe := range program.Exes {
+			if interpreter.Is(exe.Pattern) {
+				t.Errorf("%s: whoever can start %s gets what the pack gives it", program.Position, exe.Pattern)
+			}
 		}
 	}
 }

@@ -13,28 +13,46 @@ import (
 	"github.com/lintel/lintel/internal/spec"
 )
 
-const maxDNSNameBytes = 253
+const (
+	maxDNSNameBytes    = 253
+	maxSocketNameBytes = 107
+)
 
 // The last label starts with a letter, so that a mistyped IPv4 address is not taken for a name.
 var dnsNameSyntax = regexp.MustCompile(`^([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}$`)
 
-func (p *parser) addressList(node *yaml.Node) []spec.Address {
-	return parseSet(p, node, func(item *yaml.Node) (spec.Address, string) {
+// peers parses a list of addresses, which may have Unix sockets among them.
+func (p *parser) peers(node *yaml.Node, takesSockets bool) (list spec.Targets) {
+	parseSet(p, node, func(item *yaml.Node) (none struct{}, identity string) {
 		if !p.count(item, &p.quota.addresses, 1) {
-			return spec.Address{}, ""
+			return none, ""
 		}
 		text, ok := p.text(item)
-		if !ok {
-			return spec.Address{}, ""
+		name, isAbstract := strings.CutPrefix(text, "@")
+		switch isPath := strings.HasPrefix(text, "/"); {
+		case !ok:
+		case (isPath || isAbstract) && !takesSockets:
+			p.errorf(item, `a Unix socket goes under "files" or "only_connects"`, "%.256q is not an address", text)
+		case isAbstract && (name == "" || len(name) > maxSocketNameBytes || strings.Contains(name, "*")):
+			p.errorf(item, `write its whole name, of up to 107 bytes, after the "@"`, "%.128q cannot name an abstract socket", text)
+		case isAbstract:
+			list.Names, identity = append(list.Names, name), text
+		case isPath:
+			if socket := p.path(item); socket != nil {
+				list.Paths, identity = append(list.Paths, *socket), socket.Pattern
+			}
+		default:
+			address, err := parseAddress(text)
+			if err != nil {
+				p.errorf(item, err.Error(), "%.256q is not an address", text)
+				break
+			}
+			address.Position = p.at(item)
+			list.Addresses, identity = append(list.Addresses, address), address.Canonical()
 		}
-		address, err := parseAddress(text)
-		if err != nil {
-			p.errorf(item, err.Error(), "%.256q is not an address", text)
-			return spec.Address{}, ""
-		}
-		address.Position = p.at(item)
-		return address, address.Canonical()
+		return none, identity
 	})
+	return list
 }
 
 // parseAddress words its errors as the fix.

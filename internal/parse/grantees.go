@@ -43,7 +43,7 @@ func (p *parser) grantees(node *yaml.Node, container *spec.Selector) (grantees s
 func (p *parser) bareProgram(node *yaml.Node, exe *spec.Path, container *spec.Selector, scope string) *spec.Program {
 	key := scope + exe.Pattern
 	if p.bare[key] == nil {
-		p.bare[key] = &spec.Program{Name: exe.Pattern, Position: exe.Position, Action: spec.Deny, Exe: exe, Container: container}
+		p.bare[key] = &spec.Program{Name: exe.Pattern, Position: exe.Position, Action: spec.Deny, Exes: []spec.Path{*exe}, Container: container}
 		p.addProgram(p.bare[key], node)
 	}
 	return p.bare[key]

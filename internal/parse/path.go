@@ -1,7 +1,9 @@
 package parse
 
 import (
+	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -13,7 +15,12 @@ import (
 const maxPatternBytes = 4095
 
 // path returns nil for a path that it has reported.
-func (p *parser) path(node *yaml.Node) *spec.Path {
+func (p *parser) path(node *yaml.Node) *spec.Path { return p.parsePath(node, false) }
+
+// deepPath is path where the kernel does the matching, which allows "**".
+func (p *parser) deepPath(node *yaml.Node) *spec.Path { return p.parsePath(node, true) }
+
+func (p *parser) parsePath(node *yaml.Node, mayBeDeep bool) *spec.Path {
 	text, ok := p.text(node)
 	if !ok {
 		return nil
@@ -31,17 +38,28 @@ func (p *parser) path(node *yaml.Node) *spec.Path {
 		p.errorf(node, `write an absolute path, starting with "/"`, "the path %.256q is relative", text)
 	case strings.Contains(text+"/", "/../"):
 		p.errorf(node, "write the path without it", `the path %.256q holds "..", whose meaning depends on symlinks`, text)
-	case strings.Contains(text, "**"):
-		p.errorf(node, `a path already covers all beneath it, and "*" matches within one component`, `the path %.256q holds "**"`, text)
+	case strings.Contains(text, "**") && !mayBeDeep:
+		p.errorf(node, `that is only for "files", "only_reads" and "only_writes"; "*" matches within one component`, `the path %.256q holds "**"`, text)
+	case slices.ContainsFunc(strings.Split(text, "/"), func(name string) bool { return name != "**" && strings.Contains(name, "**") }):
+		p.errorf(node, `write it as in "/srv/**/*.pem"`, `in the path %.256q, "**" is not a whole component`, text)
 	case filetree.HasLongName(text):
 		p.errorf(node, "no file can have such a name", "a component of the path is past the limit of %d bytes", filetree.MaxNameBytes)
 	default:
-		parsed := &spec.Path{Pattern: path.Clean(text), Position: p.at(node)}
+		parsed := &spec.Path{Pattern: cleanPattern(text), Position: p.at(node)}
 		if p.countNames(node, parsed.Pattern) {
 			return parsed
 		}
 	}
 	return nil
+}
+
+// cleanPattern also drops a "**" that follows another or comes last, since a path covers all beneath it.
+func cleanPattern(text string) string {
+	if text = path.Clean(text); !strings.Contains(text, "**") {
+		return text
+	}
+	names := slices.CompactFunc(strings.Split(text, "/"), func(a, b string) bool { return a == "**" && b == "**" })
+	return cmp.Or(strings.TrimSuffix(strings.Join(names, "/"), "/**"), "/")
 }
 
 func (p *parser) pathList(node *yaml.Node) []spec.Path { return p.countedPaths(node, p.path) }

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/spec"
@@ -19,12 +21,12 @@ var (
 	loggedOperations = []string{"open", "exec"}
 	trueWords        = []string{"true", "yes", "on"}
 	falseWords       = []string{"false", "no", "off"}
+	accountShape     = listShape(jsonShape{"type": []string{"string", "integer"}})
 	truthShape       = eitherShape(jsonShape{"type": "boolean"}, anyCaseShape(slices.Concat(trueWords, falseWords)))
 )
 
 var programKeys = append(confinementKeys(), keyTable[spec.Program]{
-	{"exe", "The executable.", pathShape,
-		func(p *parser, g *spec.Program, n *yaml.Node) { g.Exe = p.path(n) }},
+	{"exe", "The executable, or any of several.", listShape(pathShape), (*parser).exes},
 	{"script", "A script. The program is its interpreter, started on this absolute path.", pathShape,
 		func(p *parser, g *spec.Program, n *yaml.Node) { g.Script = p.path(n) }},
 	{"interpreter", "The script's interpreter, where its first line names env or nothing.", pathShape,
@@ -37,14 +39,23 @@ var programKeys = append(confinementKeys(), keyTable[spec.Program]{
 	{"env", `Code-loading variables that it may have. "*" is any value.`, namedShape(scalarShape), (*parser).env},
 	{"verity", "The fs-verity digest that the executable must have.",
 		jsonShape{"type": "string", "pattern": "^" + anyCase("sha256") + ":[0-9a-fA-F]{64}$"}, (*parser).verity},
-	{"user", "A user name or numeric id.", jsonShape{"type": []string{"string", "integer"}},
-		func(p *parser, g *spec.Program, n *yaml.Node) { g.User = p.nonEmptyText(n) }},
+	{"user", "A user name or numeric id, or any of up to eight.", accountShape, (*parser).users},
+	{"group", "A group that it has, by name or numeric id, or any of several.", accountShape,
+		func(p *parser, g *spec.Program, n *yaml.Node) { g.Groups = p.accounts(n) }},
+	{"login", "The user who logged in, which survives sudo and su, or any of several.", accountShape,
+		func(p *parser, g *spec.Program, n *yaml.Node) { g.Logins = p.accounts(n) }},
 	{"unit", `A systemd system unit, with at most one "*".`, textShape, (*parser).unit},
 	{"container", "The containers that it runs in.", selectorKeys.shape(),
 		func(p *parser, g *spec.Program, n *yaml.Node) { g.Container = p.selector(n) }},
 	{"inherit", "Descendants that keep its grants, or true for all of them.",
 		eitherShape(truthShape, listShape(pathShape)), (*parser).inherit},
 	{"owner", "Its grants hold only on files that its user owns. Alone, it matches any process.", truthShape, (*parser).owner},
+	{"action", "What happens when it goes past a confinement. The default is the file's action.", wordShape(ruleActions),
+		func(p *parser, g *spec.Program, n *yaml.Node) {
+			g.Action = parseWord[spec.Action](p, n, "action", ruleActions)
+		}},
+	{"severity", severityDoc, wordShape(severities), func(p *parser, g *spec.Program, n *yaml.Node) { g.Severity = p.severity(n) }},
+	{"labels", labelsDoc, labelsShape, func(p *parser, g *spec.Program, n *yaml.Node) { g.Labels = p.routingLabels(n) }},
 	{"log", "Allowed operations to report.", listShape(wordShape(loggedOperations)), (*parser).log},
 }...)
 
@@ -94,8 +105,8 @@ func (p *parser) checkProgramKeys(name *yaml.Node, program *spec.Program, given 
 	if program.Owner && len(given) == 1 {
 		return
 	}
-	if !hasFile && given["user"] == nil && given["unit"] == nil && given["container"] == nil {
-		p.errorf(name, "add exe, script, user, unit or container", "the program %.128q does not say which processes it is", name.Value)
+	if !hasFile && cmp.Or(given["user"], given["group"], given["login"], given["unit"], given["container"]) == nil {
+		p.errorf(name, "add exe, script, user, group, login, unit or container", "the program %.128q does not say which processes it is", name.Value)
 		return
 	}
 	if given["exe"] != nil && given["script"] != nil {
@@ -108,6 +119,44 @@ func (p *parser) checkProgramKeys(name *yaml.Node, program *spec.Program, given 
 		if given[key] != nil && !hasFile {
 			p.errorf(given[key], "add one of them", `%q needs "exe" or "script"`, key)
 		}
+	}
+	isConfined := slices.ContainsFunc(kind.Confinements, func(of *kind.Kind) bool { return given[of.Key] != nil })
+	for _, key := range []string{"action", "severity", "labels"} {
+		if given[key] != nil && !isConfined {
+			p.errorf(given[key], "move it to a rule, or confine the program", "a program's %q is for its confinements, and it has none", key)
+		}
+	}
+}
+
+func (p *parser) exes(program *spec.Program, node *yaml.Node) {
+	items := p.items(node)
+	if node.Kind == yaml.SequenceNode && len(items) == 0 {
+		p.errorf(node, "name an executable", "the list is empty")
+	}
+	// The first is counted with the program.
+	if p.count(node, &p.quota.paths, max(len(items)-1, 0)) {
+		program.Exes = parseSet(p, node, func(item *yaml.Node) (spec.Path, string) {
+			exe := *cmp.Or(p.path(item), &spec.Path{})
+			return exe, exe.Pattern
+		})
+	}
+}
+
+func (p *parser) accounts(node *yaml.Node) []string {
+	return parseSet(p, node, func(item *yaml.Node) (string, string) {
+		if !p.count(item, &p.quota.accounts, 1) {
+			return "", ""
+		}
+		name := p.nonEmptyText(item)
+		return name, name
+	})
+}
+
+func (p *parser) users(program *spec.Program, node *yaml.Node) {
+	if program.Users = p.accounts(node); len(program.Users) == 0 && node.Kind == yaml.SequenceNode && len(node.Content) == 0 {
+		p.errorf(node, "name a user", "the list is empty")
+	} else if len(program.Users) > int(bpf.CLimitMAX_USERS) {
+		p.errorf(node, `select by "group"`, "a program has at most %d users", bpf.CLimitMAX_USERS)
 	}
 }
 

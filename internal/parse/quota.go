@@ -19,7 +19,7 @@ type limit struct {
 
 // quota bounds the memory that a policy takes, and the time to compile it.
 type quota struct {
-	paths, patterns, addresses, programs limit
+	paths, patterns, addresses, programs, accounts limit
 	// components counts every component of every path. names and nameBytes count each file or directory once.
 	components, names, nameBytes limit
 	seen                         map[string]bool
@@ -29,6 +29,7 @@ func newQuota(paths, patterns, addresses, programs, components, names, nameBytes
 	return quota{
 		paths: limit{what: "paths", most: paths}, patterns: limit{what: `paths with a "*"`, most: patterns},
 		addresses: limit{what: "addresses", most: addresses}, programs: limit{what: "programs", most: programs},
+		accounts:   limit{what: "users and groups", most: addresses},
 		components: limit{what: "components in its paths", most: components},
 		names:      limit{what: "different files and directories on its paths", most: names},
 		nameBytes:  limit{what: "bytes in the names of those files and directories", most: nameBytes},

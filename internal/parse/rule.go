@@ -25,7 +25,7 @@ func holdBack(name, doc string, shape jsonShape) key[ruleDraft] {
 }
 
 var ruleKeys = slices.Concat(kindKeys(), keyTable[ruleDraft]{
-	{"container", "The containers whose files these are.", selectorKeys.shape(),
+	{"container", "The containers whose files these are, or whose processes a rule on addresses judges.", selectorKeys.shape(),
 		func(p *parser, r *ruleDraft, n *yaml.Node) { r.Container = p.selector(n) }},
 	holdBack("refuse", "Who, with all they start, has no right under this rule, whatever else it grants.", listShape(textShape)),
 	holdBack("quiet", "Whose violations are counted with no record, kill or alert.", listShape(textShape)),
@@ -111,6 +111,7 @@ func (p *parser) checkRuleKind(entry yamldoc.Entry, given map[string]*yaml.Node)
 			if given[key] != nil && !slices.Contains(own, key) {
 				fix := fmt.Sprintf("a rule on %s takes %s", kinds[0].Key, strings.Join(own, ", "))
 				p.errorf(given[key], fix, "%q belongs in a rule on %s", key, other.Key)
+				delete(given, key)
 			}
 		}
 	}
@@ -137,6 +138,9 @@ func (p *parser) finishRule(draft *ruleDraft) {
 	if node := draft.lists["log"]; node != nil {
 		rule.Log = parseSet(p, node, func(item *yaml.Node) (kind.Operation, string) {
 			right := parseWord[kind.Operation](p, item, "right", rightsOf(rule.Kind))
+			if right == kind.Listen && draft.lists[string(right)] == nil {
+				p.errorf(item, `add "listen: [everyone]"`, `the rule says nothing of "listen"`)
+			}
 			return right, string(right)
 		})
 	}
@@ -147,7 +151,7 @@ func (p *parser) finishRule(draft *ruleDraft) {
 		p.claim(claim{rule.Layer, scope, "rule on", path.Pattern}, path.Position, fix)
 	}
 	for _, address := range rule.Addresses {
-		p.claim(claim{rule.Layer, rule.Kind.Key, "rule on", address.Canonical()}, address.Position, fix)
+		p.claim(claim{rule.Layer, rule.Kind.Key + scope, "rule on", address.Canonical()}, address.Position, fix)
 	}
 	p.policy.Rules = append(p.policy.Rules, &rule)
 }

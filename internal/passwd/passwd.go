@@ -9,8 +9,11 @@ import (
 	"strings"
 )
 
-// Path is where a host lists its users.
-const Path = "/etc/passwd"
+// Where a host lists its users and its groups. Both have the id in the same field.
+const (
+	Path      = "/etc/passwd"
+	GroupPath = "/etc/group"
+)
 
 // Users maps names to ids.
 type Users map[string]string

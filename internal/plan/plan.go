@@ -29,7 +29,12 @@ type Plan struct {
 	Filesystems map[filetree.Device]*Filesystem
 	// Networks is in order of precedence among entries that are equally specific.
 	Networks []Network
-	Devices  map[DeviceNode][]Claim
+	// Listeners is the same for the addresses on which a process listens.
+	Listeners []Network
+	// AbstractSockets and Capabilities lead to the programs whose confinements list them.
+	AbstractSockets map[string][]int
+	Capabilities    map[int][]int
+	Devices         map[DeviceNode][]Claim
 	// Proc and Sys hold the fences that name every procfs or sysfs, and FencedDevices those that name a device.
 	Proc, Sys     Fences
 	FencedDevices map[DeviceNode]*Fences
@@ -73,7 +78,30 @@ type Claim struct {
 	OnlyAdds bool
 	// IsMirror is set on an overlay's copy of a covered path.
 	IsMirror bool
+	// IsDeep is set if the path has a "**".
+	IsDeep bool
 }
+
+// Hides reports whether the claim takes another's place where it is the more specific.
+func (c *Claim) Hides(outer *Claim) bool {
+	return c.Group == outer.Group && !c.OnlyAdds && (!c.Rule.IsAudit || outer.Rule.IsAudit)
+}
+
+// Suffix is what is left of a claim's path beneath some directory. A move keeps a file under a "**" if both ends have
+// its suffix, and the same others that could take its place.
+type Suffix struct {
+	claim Claim
+	text  string
+}
+
+// Suffix takes what is left of the claim's path.
+func (c Claim) Suffix(text string) Suffix {
+	c.Position = nil
+	return Suffix{c, text}
+}
+
+// Claim returns its claim, with no position.
+func (s Suffix) Claim() *Claim { return &s.claim }
 
 // FileClaim is a claim on a file or directory.
 type FileClaim struct {
@@ -106,8 +134,9 @@ type Mark struct {
 	// Launcher is set on the executable with which systemd sets up a unit's processes.
 	Launcher bool
 	// These also apply beneath it.
-	HeirOf     []int
-	RunnableBy []int
+	HeirOf        []int
+	RunnableBy    []int
+	ConnectableBy []int
 	Fences
 }
 
@@ -177,11 +206,13 @@ type Rule struct {
 	Action   spec.Action
 	// IsAudit is set if the policy itself makes it an audit, and not only the setting.
 	IsAudit bool
-	// Rights has one entry for each of its kind's. It leaves other operations alone.
+	// Rights has one entry for each of its kind's, but for an optional one at the end. It leaves other operations alone.
 	Rights []Right
 	// Refused lists the programs that, with all they start, have no right under the rule.
 	Refused []int
 	Quiet   Set
+	// OnlyFor, unless it is nil, lists the programs whose processes it judges.
+	OnlyFor []int
 	// OfContainer is set when it selects containers. It kills and isolates only the processes in Cgroups.
 	OfContainer bool
 	Cgroups     []uint64
@@ -195,8 +226,10 @@ type Right struct {
 	May       Set
 	// Owners may too, on the files that their user owns.
 	Owners Set
-	// IsWithheld is set if the policy writes this right, and does not give it to everyone.
-	IsWithheld bool
+	// IsLeftOut is set if the policy does not write it.
+	IsLeftOut bool
+	// NeedsHooks is set if its own hooks have anything to do.
+	NeedsHooks bool
 	// IsLogged is set if its allowed uses are reported.
 	IsLogged bool
 }
@@ -258,8 +291,9 @@ type Program struct {
 	Env        []Text
 	IgnoresEnv bool
 	Verity     []byte
-	UID        *uint32
-	Unit       string
+	// These are nil where any will do.
+	UIDs, Groups, Logins []uint32
+	Unit                 string
 
 	HasHeirs   bool
 	AllInherit bool
@@ -271,6 +305,8 @@ type Program struct {
 	Confinements map[*kind.Kind]*Rule
 	// Binds is set when it is confined or refused, and Refuses when that is more than an audit.
 	Binds, Refuses bool
+	// MayHoldSensor is set if it is so wide that a sensor could be one of its processes.
+	MayHoldSensor bool
 	// Untraceable keeps other processes from borrowing its grants.
 	Untraceable *Rule
 	LogOpens    bool

@@ -32,8 +32,10 @@ type author struct {
 	// definitions holds what each of its programs was made from, by the program's index.
 	definitions map[int]*spec.Program
 	indexes     map[*spec.Program]int
-	updaters    []int
-	sensor      []int
+	// selections holds the program that stands for the processes under each selector of a rule on addresses.
+	selections map[string]int
+	updaters   []int
+	sensor     []int
 	// trust holds, for each program with a grant, the action that protects it.
 	trust       map[int]spec.Action
 	protections map[protection]*plan.Rule

@@ -59,17 +59,7 @@ func (b binder) bind() {
 	if b.container != nil {
 		b.plan.Containers[b.container.Cgroup] = append(b.plan.Containers[b.container.Cgroup], b.index)
 	}
-	switch {
-	case d.Script != nil:
-		b.bindScripts(*d.Script)
-	case d.Exe != nil && areScripts(b.identity(*d.Exe)):
-		b.bindScripts(*d.Exe)
-	case d.Exe != nil:
-		b.bindExecutable(*d.Exe)
-		if d.Args != nil {
-			b.accept(nil)
-		}
-	}
+	b.bindFiles()
 	if d.Cwd != nil {
 		for _, dir := range b.identity(*d.Cwd) {
 			b.enter(&b.markOf(dir).CwdOf)
@@ -93,6 +83,25 @@ func (b binder) bind() {
 	}
 	b.bindSuspects()
 	b.bindFences()
+	b.bindSockets()
+}
+
+func (b binder) bindFiles() {
+	d := b.definition
+	isScript := func(p spec.Path) bool { return d.Script != nil || areScripts(b.identity(p)) }
+	hasScript := slices.ContainsFunc(d.Files(), isScript)
+	for _, p := range d.Files() {
+		switch {
+		case isScript(p):
+			b.bindScripts(p)
+		case hasScript:
+			b.reject(p.Position, "give the script a program of its own", "%q is no script, and another of the program's files is", p.Pattern)
+		default:
+			if b.bindExecutable(p); d.Args != nil {
+				b.accept(nil)
+			}
+		}
+	}
 }
 
 func areScripts(files []plan.Binding) bool {

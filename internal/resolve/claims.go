@@ -10,20 +10,21 @@ import (
 	"github.com/lintel/lintel/internal/spec"
 )
 
-// group is a layer on the host, or in one container.
+// group is a layer on the host, in one container's files, or for the processes under one selector.
 type group struct {
 	layer     *plan.Layer
 	container *filetree.Container
+	selector  string
 }
 
 // noGroup is for claims that only add, whichever others there are.
 const noGroup = -1
 
-func (c *resolution) group(layer *plan.Layer, container *filetree.Container) int32 {
-	number, isKnown := c.groups[group{layer, container}]
+func (c *resolution) groupOf(key group) int32 {
+	number, isKnown := c.groups[key]
 	if !isKnown {
 		number = int32(len(c.groups))
-		c.groups[group{layer, container}] = number
+		c.groups[key] = number
 	}
 	return number
 }
@@ -140,7 +141,7 @@ func (c *resolution) enter(claim *claim, onlyAdds bool) {
 	c.useFilesystem(claim.binding)
 	settled := plan.Claim{
 		Rule: claim.rule, Position: &claim.path.Position, Group: claim.group, Order: claim.order,
-		OnlyAdds: onlyAdds, IsMirror: claim.binding.Kind == plan.Mirror,
+		OnlyAdds: onlyAdds, IsMirror: claim.binding.Kind == plan.Mirror, IsDeep: claim.path.IsDeep(),
 	}
 	// It then comes first among its equals, and so is not hidden by them.
 	if onlyAdds {
@@ -169,7 +170,7 @@ func (c *resolution) intrudes(inner *claim) bool {
 		return false
 	}
 	// The policy itself nests the two.
-	if left, _, nested := filetree.Align(filetree.Pattern(outer.path.Pattern), filetree.Pattern(inner.path.Pattern)); nested && left == "" {
+	if filetree.Align(filetree.Pattern(outer.path.Pattern), filetree.Pattern(inner.path.Pattern)).Match != "" {
 		return false
 	}
 	inner.scope.warnf(inner.path.Position, "reload the policy to accept it", "rule %q can only refuse on %q, which now leads inside rule %q",
@@ -188,7 +189,8 @@ func (c *resolution) nearestAround(inner *claim) (nearest *claim) {
 			continue
 		}
 		depth := filetree.Depth(at.Path)
-		isAround := depth < filetree.Depth(own.Path) || depth == filetree.Depth(own.Path) && filetree.IsPattern(at.Path) && at != own
+		isAround := depth < filetree.Depth(own.Path) || depth == filetree.Depth(own.Path) && filetree.IsPattern(at.Path) && at != own ||
+			outer.path.IsDeep() || inner.path.IsDeep()
 		if isAround && mayOverlap(at.Path, own.Path) && (nearest == nil || depth > filetree.Depth(nearest.binding.Location.Path)) {
 			nearest = outer
 		}
@@ -200,6 +202,9 @@ func (c *resolution) nearestAround(inner *claim) (nearest *claim) {
 func mayOverlap(first, second string) bool {
 	names := strings.Split(second, "/")
 	for i, name := range strings.Split(strings.TrimSuffix(first, "/"), "/") {
+		if i == len(names) || name == filetree.AnyDepth || names[i] == filetree.AnyDepth {
+			break
+		}
 		bothWild := filetree.IsPattern(name) && filetree.IsPattern(names[i])
 		if !bothWild && !filetree.Matches(name, filetree.Wildcard, names[i]) && !filetree.Matches(names[i], filetree.Wildcard, name) {
 			return false

@@ -58,7 +58,7 @@ func (s *scope) addDevicesBeneath(p *spec.Path, rule *plan.Rule, m filetree.Matc
 }
 
 func (s *scope) addDevice(p *spec.Path, rule *plan.Rule, node plan.DeviceNode) {
-	claim := plan.Claim{Rule: rule, Position: &p.Position, Group: s.group(rule.Layer, nil)}
+	claim := plan.Claim{Rule: rule, Position: &p.Position, Group: s.groupOf(group{layer: rule.Layer})}
 	for _, other := range s.plan.Devices[node] {
 		if other.Rule == rule {
 			return

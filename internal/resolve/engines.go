@@ -20,8 +20,7 @@ func (s *scope) markEnginesNeeds(p *spec.Path) {
 		return
 	}
 	isCovered := func(name string) bool {
-		left, _, related := filetree.Align(filetree.Pattern(p.Pattern), name)
-		return related && left == "" && !strings.Contains(name, "*") && s.canCover(name)
+		return filetree.Align(filetree.Pattern(p.Pattern), name).Match != "" && !strings.Contains(name, "*") && s.canCover(name)
 	}
 	for _, mount := range s.Mounts.Mounts {
 		if mount.Point == "/" || !isCovered(mount.Point) {

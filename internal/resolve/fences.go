@@ -121,10 +121,7 @@ func (s *scope) holdsLink(p spec.Path, link string) bool {
 	for _, m := range s.findForRule(p) {
 		places = append(places, m.Real)
 	}
-	return slices.ContainsFunc(places, func(place string) bool {
-		left, _, ok := filetree.Align(place, link)
-		return ok && left == ""
-	})
+	return slices.ContainsFunc(places, func(place string) bool { return filetree.Align(place, link).Match != "" })
 }
 
 // devicesAt lists the device that a path names, or for /dev those directly in it.

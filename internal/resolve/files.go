@@ -29,7 +29,7 @@ func (a *author) claimFiles(source *spec.Rule, rule *plan.Rule) {
 		if s.container != nil {
 			rule.Cgroups = append(rule.Cgroups, s.container.Cgroup)
 		}
-		group := s.group(rule.Layer, s.container)
+		group := s.groupOf(group{layer: rule.Layer, container: s.container})
 		for i := range source.Paths {
 			s.claimPath(&source.Paths[i], rule, group)
 			s.markEnginesNeeds(&source.Paths[i])

@@ -24,7 +24,7 @@ func (a *author) warnOfShellWildcards() {
 		if !hasShellWildcard(*p) || slices.ContainsFunc(a.scopesOf(selector, p.Position), func(s *scope) bool { return s.hasFileAt(*p) }) {
 			continue
 		}
-		a.warn(problemf(p.Position, `list each path, or use "*", which is the only wildcard`,
+		a.warn(problemf(p.Position, `list each path, or use "*"`,
 			"%q names no file that can be seen here, and its %q is taken as plain characters", p.Pattern, shellWildcard.FindString(p.Pattern)))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/spec"
 )
@@ -14,25 +15,58 @@ type namedNetwork struct {
 	plan.Network
 	address *spec.Address
 	author  *author
+	// list is the plan's list that it is for.
+	list *[]plan.Network
 }
 
-// addNetworks adds the peers that a rule covers or, with no rule, that a confined program may reach.
-func (a *author) addNetworks(addresses []spec.Address, rule *plan.Rule, program int) {
+func (a *author) claimAddresses(source *spec.Rule, rule *plan.Rule) {
+	selector := source.Container.Canonical()
+	if a.selections == nil {
+		a.selections = map[string]int{}
+	}
+	if source.Container != nil {
+		index, isKnown := a.selections[selector]
+		selected := &spec.Program{Name: "lintel.selected", Container: source.Container}
+		if !isKnown {
+			index = a.defineProgram(nil, selected, "selected")
+		}
+		a.bindHeirs(a.plan.Programs[index], selected, source.Action)
+		a.selections[selector], rule.OnlyFor = index, []int{index}
+	}
+	like := plan.Network{Claim: plan.Claim{Rule: rule, Group: a.groupOf(group{layer: rule.Layer, selector: selector})}}
+	a.addNetworks(&a.plan.Networks, source.Addresses, like)
+	if rule.Right(kind.Listen) != nil {
+		a.addNetworks(&a.plan.Listeners, source.Addresses, like)
+	}
+}
+
+// addNetworks adds the addresses that a rule covers or, with no rule, that a confinement lists.
+func (a *author) addNetworks(list *[]plan.Network, addresses []spec.Address, network plan.Network) {
 	for i := range addresses {
 		address := &addresses[i]
-		network := plan.Network{Prefix: address.Network, FirstPort: address.FirstPort, LastPort: address.LastPort, Program: program}
-		network.Position = &address.Position
-		if rule != nil {
-			network.Rule, network.Group = rule, a.group(rule.Layer, nil)
-		}
+		network.Prefix, network.FirstPort, network.LastPort, network.Position = address.Network, address.FirstPort, address.LastPort, &address.Position
 		if address.Name == "" {
-			a.plan.Networks = append(a.plan.Networks, network)
+			*list = append(*list, network)
 			continue
 		}
 		for _, answer := range slices.SortedFunc(slices.Values(a.host.Names[address.Name]), netip.Addr.Compare) {
 			answer = answer.Unmap().WithZone("")
 			network.Prefix = netip.PrefixFrom(answer, answer.BitLen())
-			a.named = append(a.named, namedNetwork{network, address, a})
+			a.named = append(a.named, namedNetwork{network, address, a, list})
+		}
+	}
+}
+
+// coverWildcardListeners gives the unspecified address every rule of its family, since a socket there takes them all.
+func (c *resolution) coverWildcardListeners() {
+	for _, network := range c.plan.Listeners {
+		anywhere := netip.IPv6Unspecified()
+		if network.Prefix.Addr().Is4() {
+			anywhere = netip.IPv4Unspecified()
+		}
+		if network.Rule != nil && !network.Prefix.Contains(anywhere) {
+			network.Prefix, network.Group, network.OnlyAdds = netip.PrefixFrom(anywhere, anywhere.BitLen()), noGroup, true
+			c.plan.Listeners = append(c.plan.Listeners, network)
 		}
 	}
 }
@@ -66,6 +100,6 @@ func (c *resolution) settleNetworks() {
 				"rule %q does not cover %s, an address of %s, because rule %q has it", named.Rule.Name, named.Prefix.Addr(), named.address.Name, other.Name))
 			continue
 		}
-		c.plan.Networks = append(c.plan.Networks, named.Network)
+		*named.list = append(*named.list, named.Network)
 	}
 }

@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"path"
 	"slices"
 
@@ -59,8 +58,8 @@ func Paths(policy *spec.Policy, resolved *Result, files filetree.View) (all []Pa
 
 // codeOf lists the paths that a program runs or loads, with the interpreter that a script names.
 func codeOf(program *spec.Program, walker *filetree.Walker) (paths []spec.Path) {
-	if own := cmp.Or(program.Script, program.Exe); own != nil {
-		paths = append(paths, *own)
+	for _, own := range program.Files() {
+		paths = append(paths, own)
 		for _, m := range walker.Resolve(own.Pattern) {
 			if program.Interpreter != nil || !m.Info.Mode.IsRegular() {
 				continue

@@ -26,6 +26,10 @@ func (s *scope) lookUpSketch(p spec.Path) (found []match) {
 				if isNew {
 					found = append(found, s.withMounts(at, rest)...)
 				}
+				// Finding the symlinks beneath a "**" would take a walk of the whole tree.
+				if name == "**" {
+					return
+				}
 				for _, child := range s.waysToLinks(at, name) {
 					next := s.Step(at, child)
 					if after == "" || !next.Exists || next.Info.Mode.IsDir() {
@@ -68,7 +72,11 @@ func (s *scope) withMounts(dir filetree.Match, rest string) []match {
 	whole.Real = filetree.Extend(dir.Real, "/"+filetree.Pattern(rest))
 	found := []match{{Match: whole}}
 	for _, index := range s.Mounts.Beneath(dir.Real) {
-		if narrowed, ok := filetree.Narrow(whole.Real, s.Mounts.Mounts[index].Point); ok {
+		mount := s.Mounts.Mounts[index]
+		if strings.Contains(rest, "**") && (isKernelCopy(mount.Type) || mount.Type == "nsfs") {
+			continue
+		}
+		for _, narrowed := range filetree.Narrow(whole.Real, mount.Point) {
 			found = append(found, match{filetree.Match{Real: narrowed, Links: dir.Links}, []int{index}})
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/passwd"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/spec"
@@ -49,7 +48,7 @@ func (a *author) definePrograms() {
 // sensorProgram returns the sensor's own program, if it has an executable on the host, and trusts it.
 func (a *author) sensorProgram(action spec.Action) []int {
 	if a.sensor == nil && a.options.Self != "" {
-		a.sensor = []int{a.defineProgram(nil, &spec.Program{Name: "lintel", Exe: &spec.Path{Pattern: a.options.Self}}, "sensor")}
+		a.sensor = []int{a.defineProgram(nil, &spec.Program{Name: "lintel", Exes: []spec.Path{{Pattern: a.options.Self}}}, "sensor")}
 		// It is a static Go program, which no variable can load code into.
 		a.plan.Programs[a.sensor[0]].IgnoresEnv = true
 	}
@@ -66,7 +65,7 @@ func (a *author) runtimePrograms() (indexes []int) {
 			exe := spec.Path{Pattern: dir + name}
 			if m := a.hostScope.find(exe)[0]; m.Exists && m.RootOnly && !seen[m.Real] {
 				seen[m.Real] = true
-				indexes = append(indexes, a.defineProgram(nil, &spec.Program{Name: name, Exe: &exe, User: "0"}, "runtime"))
+				indexes = append(indexes, a.defineProgram(nil, &spec.Program{Name: name, Exes: []spec.Path{exe}, Users: []string{"0"}}, "runtime"))
 			}
 		}
 	}
@@ -77,14 +76,15 @@ func (a *author) runtimePrograms() (indexes []int) {
 type programUse struct {
 	source *spec.Program
 	role   string
-	uid    uint32
+	ids    string
 }
 
 func (a *author) defineProgram(source, definition *spec.Program, role string) int {
 	program := &plan.Program{
 		Name: a.qualified(definition.Name), Source: source, IsUpdater: role == "updater",
-		HasExe: definition.Exe != nil || definition.Script != nil, HasCwd: definition.Cwd != nil, HasContainer: definition.Container != nil,
-		Verity: definition.Verity, UID: a.userID(definition), Unit: definition.Unit,
+		HasExe: definition.Files() != nil, HasCwd: definition.Cwd != nil, HasContainer: definition.Container != nil,
+		Verity: definition.Verity, Unit: definition.Unit, UIDs: a.ids(definition, definition.Users, "user", passwd.Path),
+		Groups: a.ids(definition, definition.Groups, "group", passwd.GroupPath), Logins: a.ids(definition, definition.Logins, "user", passwd.Path),
 		HasHeirs: definition.InheritAll || len(definition.Inherit) > 0, AllInherit: definition.InheritAll,
 		LogOpens: definition.LogOpens, LogExecs: definition.LogExecs, Anyone: definition.IsAnyone(),
 	}
@@ -98,7 +98,10 @@ func (a *author) defineProgram(source, definition *spec.Program, role string) in
 			program.Env = append(program.Env, a.text(definition, []string{name + "=" + value}, true))
 		}
 	}
-	use := programUse{source, role, *cmp.Or(program.UID, new(uint32))}
+	use := programUse{source: source, role: role}
+	if len(program.UIDs)+len(program.Groups)+len(program.Logins) > 0 {
+		use.ids = fmt.Sprint(program.UIDs, program.Groups, program.Logins)
+	}
 	if program.Key = a.programKeys[use]; program.Key == "" || a.tenant != nil {
 		program.Key = a.programKey(definition, program, role)
 	}
@@ -113,19 +116,6 @@ func (a *author) defineProgram(source, definition *spec.Program, role string) in
 	return index
 }
 
-func (a *author) confine(index int, definition *spec.Program) {
-	program := a.plan.Programs[index]
-	a.bindHeirs(program, definition, definition.Action)
-	program.Confinements = map[*kind.Kind]*plan.Rule{}
-	for _, of := range kind.Confinements {
-		if targets, isConfined := definition.Confinements[of]; isConfined {
-			name := "programs." + definition.Name + "." + of.Key
-			program.Confinements[of] = a.newRule(name, of, program.Layer, definition.Position, definition.Action)
-			a.addNetworks(targets.Addresses, nil, index)
-		}
-	}
-}
-
 // bindHeirs has all that a program starts followed. That changes its key, so that those which run already are found.
 func (a *author) bindHeirs(program *plan.Program, d *spec.Program, action spec.Action) {
 	program.Refuses = program.Refuses || action != spec.Audit && !a.options.Audit
@@ -135,7 +125,7 @@ func (a *author) bindHeirs(program *plan.Program, d *spec.Program, action spec.A
 	program.Binds = true
 	program.Key = a.programKey(d, program, "program")
 	selection := &spec.Program{
-		Exe: d.Exe, Script: d.Script, Interpreter: d.Interpreter, Cwd: d.Cwd, Args: d.Args, MoreArgs: d.MoreArgs, Unit: d.Unit, Container: d.Container,
+		Exes: d.Exes, Script: d.Script, Interpreter: d.Interpreter, Cwd: d.Cwd, Args: d.Args, MoreArgs: d.MoreArgs, Unit: d.Unit, Container: d.Container,
 	}
 	program.Selects = a.programKey(selection, program, "program")
 }
@@ -143,14 +133,21 @@ func (a *author) bindHeirs(program *plan.Program, d *spec.Program, action spec.A
 // programKey covers all that decides which processes are a program, or descend from it.
 func (a *author) programKey(d *spec.Program, program *plan.Program, role string) string {
 	hash := sha256.New()
-	for _, p := range []*spec.Path{d.Exe, d.Script, d.Interpreter, d.Cwd} {
+	for _, p := range d.Exes {
+		fmt.Fprintf(hash, "%q,", p.Pattern)
+	}
+	if d.Exes == nil {
+		fmt.Fprint(hash, `"",`)
+	}
+	for _, p := range []*spec.Path{d.Script, d.Interpreter, d.Cwd} {
 		fmt.Fprintf(hash, "%q,", cmp.Or(p, &spec.Path{}).Pattern)
 	}
 	for _, p := range d.Inherit {
 		fmt.Fprintf(hash, "%q,", p.Pattern)
 	}
-	if program.UID != nil {
-		fmt.Fprint(hash, *program.UID)
+	fmt.Fprint(hash, strings.Trim(fmt.Sprint(program.UIDs), "[]"))
+	if program.Groups != nil || program.Logins != nil {
+		fmt.Fprintf(hash, "%#v %#v", program.Groups, program.Logins)
 	}
 	fmt.Fprintf(hash, ";%q %q %q %t %t %q %x %q %q %t %t", role, d.Name, d.Args, d.Args == nil, d.MoreArgs, d.Env, d.Verity,
 		d.Unit, d.Container.Canonical(), d.InheritAll, program.Binds)
@@ -160,20 +157,26 @@ func (a *author) programKey(d *spec.Program, program *plan.Program, role string)
 	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }
 
-func (c *resolution) userID(definition *spec.Program) *uint32 {
-	if definition.User == "" {
+// ids looks names up in /etc/passwd or /etc/group. It gives nil for nil.
+func (c *resolution) ids(definition *spec.Program, names []string, what, file string) []uint32 {
+	if names == nil {
 		return nil
 	}
-	if c.users == nil {
+	if c.accounts[file] == nil {
 		// An unreadable file leaves every name unknown, which is reported below.
-		text, _ := c.host.Files.ReadStart(c.hostScope.Find(passwd.Path).Real, maxPasswdBytes)
-		c.users = passwd.Parse(text)
+		text, _ := c.host.Files.ReadStart(c.hostScope.Find(file).Real, maxPasswdBytes)
+		c.accounts[file] = passwd.Parse(text)
 	}
-	uid, known := c.users.ID(definition.User)
-	if !known {
-		c.errorf(definition.Position, "create the user, or write its numeric id", "the user %q is not in /etc/passwd", definition.User)
+	ids := make([]uint32, 0, len(names))
+	for _, name := range names {
+		id, known := c.accounts[file].ID(name)
+		if !known {
+			c.errorf(definition.Position, "create the "+what+", or write its numeric id", "the %s %q is not in %s", what, name, file)
+		}
+		ids = append(ids, id)
 	}
-	return &uid
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // text joins strings as they lie in a process's memory.

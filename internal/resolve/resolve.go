@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/passwd"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/internal/spec"
@@ -90,7 +91,8 @@ type resolution struct {
 	// driversChanged is set where the policy depends on the kernel's drivers.
 	driversChanged func() bool
 
-	users      passwd.Users
+	// accounts holds /etc/passwd and /etc/group, once they have been read.
+	accounts   map[string]passwd.Users
 	layerCount uint16
 	groups     map[group]int32
 	// ruleKeys holds the keys that rules have taken.
@@ -110,11 +112,12 @@ func (r *Resolver) Resolve(host spec.Host, earlier Earlier) (*Result, error) {
 		Result: &Result{Warnings: map[string][]spec.Problem{}}, Resolver: r, host: host,
 		previous: earlier.Memory.Without(earlier.Gone), gone: earlier.Gone,
 		served: map[filetree.Device]bool{}, groups: map[group]int32{}, said: map[spec.Problem]bool{},
-		ruleKeys: make(map[string]bool, len(r.policy.Rules)),
+		ruleKeys: make(map[string]bool, len(r.policy.Rules)), accounts: map[string]passwd.Users{},
 		plan: &plan.Plan{
 			Digest: r.policy.Digest, LogOpens: r.options.LogOpens, LogExecs: r.options.LogExecs,
 			Marks: make(map[filetree.Location]*plan.Mark, len(r.policy.Programs)), Filesystems: map[filetree.Device]*plan.Filesystem{},
 			Devices: map[plan.DeviceNode][]plan.Claim{}, FencedDevices: map[plan.DeviceNode]*plan.Fences{},
+			AbstractSockets: map[string][]int{}, Capabilities: map[int][]int{},
 			Containers: map[uint64][]int{}, MountNamespaces: map[uint32]bool{}, Memory: &plan.Memory{Scopes: map[string]*plan.Scope{}},
 		},
 	}
@@ -137,6 +140,10 @@ func (r *Resolver) Resolve(host spec.Host, earlier Earlier) (*Result, error) {
 	c.markLaunchers()
 	c.settleClaims()
 	c.settleNetworks()
+	c.coverWildcardListeners()
+	for _, rule := range c.plan.RulesOf(kind.RawDisks) {
+		c.coverRawDisks(rule)
+	}
 	c.finish()
 	if len(c.errors) > 0 {
 		return nil, c.errors

@@ -25,6 +25,7 @@ func (a *author) newRule(name string, of *kind.Kind, layer *plan.Layer, at spec.
 		rule.Key += "\x00"
 	}
 	a.ruleKeys[rule.Key] = true
+	rule.OnlyFor = layer.Members
 	rule.Rights = make([]plan.Right, len(of.Rights))
 	for i, right := range of.Rights {
 		rule.Rights[i].Operation = right.Operation
@@ -76,7 +77,7 @@ func (a *author) ruleFrom(source *spec.Rule) *plan.Rule {
 	rule := a.newRule(source.Name, source.Kind, a.layer(source.Layer), source.Position, source.Action)
 	rule.Quiet, rule.Refused = a.set(source.Quiet), a.set(spec.Grantees{Programs: source.Refuse}).Programs
 	rule.Severity, rule.Labels = source.Severity, source.Labels
-	rule.OfContainer = source.Kind.InContainers && source.Container != nil
+	rule.OfContainer = source.Kind.Target == kind.File && source.Container != nil
 	a.entrust(source.Action, a.updaters)
 	isPublic := source.Grantees(kind.Read).Everyone
 	for i, right := range source.Kind.Rights {
@@ -86,9 +87,16 @@ func (a *author) ruleFrom(source *spec.Rule) *plan.Rule {
 			all.Programs = append(all.Programs, a.updaters...)
 		}
 		_, isWritten := source.Written(right.Operation)
+		if right.IsOptional && !isWritten {
+			rule.Rights = rule.Rights[:i]
+			break
+		}
 		own := &rule.Rights[i]
 		own.May, own.Owners = a.setOwnersApart(all)
-		own.IsWithheld, own.IsLogged = isWritten && !all.Everyone, slices.Contains(source.Log, right.Operation)
+		own.IsLeftOut, own.IsLogged = !isWritten, slices.Contains(source.Log, right.Operation)
+		if own.NeedsHooks = isWritten && !all.Everyone; !right.FollowsDefault {
+			own.NeedsHooks = !all.Everyone || own.IsLogged || len(rule.Refused) > 0
+		}
 	}
 	return rule
 }
@@ -112,7 +120,7 @@ func (a *author) resolveRules() {
 		rule := a.ruleFrom(source)
 		switch source.Kind.Target {
 		case kind.Address:
-			a.addNetworks(source.Addresses, rule, 0)
+			a.claimAddresses(source, rule)
 		case kind.Device:
 			a.addDevices(source.Paths, rule)
 		default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/internal/plan"
@@ -221,7 +222,7 @@ func (s *scope) mark(binding plan.Binding, at *spec.Position) *plan.Mark {
 		mark = &plan.Mark{Position: at}
 		s.plan.Marks[binding.Location] = mark
 	}
-	mark.OfHost = mark.OfHost || s.tenant == nil
+	mark.OfHost = mark.OfHost || s.tenant == nil && !strings.Contains(binding.Location.Path, filetree.AnyDepth)
 	return mark
 }
 

@@ -24,14 +24,10 @@ func (b binder) bindSuspects() {
 		return
 	}
 	b.program.ScriptArgs = b.text(d, d.Args, d.Args != nil && !d.MoreArgs)
-	if d.Script != nil {
-		for _, file := range b.possibleIdentity(*d.Script) {
-			b.suspectScript(*d.Script, file)
-		}
-	} else {
-		for _, file := range b.possibleIdentity(*d.Exe) {
-			if file.Shebang != "" {
-				b.suspectScript(*d.Exe, file)
+	for _, p := range d.Files() {
+		for _, file := range b.possibleIdentity(p) {
+			if d.Script != nil || file.Shebang != "" {
+				b.suspectScript(p, file)
 			} else {
 				b.suspect(file, plan.AsExecutable)
 			}

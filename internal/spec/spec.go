@@ -49,7 +49,7 @@ type Position struct {
 func (p Position) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
 // Path is an absolute path with no doubled or trailing slash and no "." or ".." component.
-// A "*" in it matches within one component.
+// A "*" in it matches within one component, and a "**" any number of them.
 type Path struct {
 	Pattern  string
 	Position Position
@@ -57,6 +57,9 @@ type Path struct {
 
 // IsWild reports whether the path has a "*".
 func (p Path) IsWild() bool { return strings.Contains(p.Pattern, "*") }
+
+// IsDeep reports whether it has a "**".
+func (p Path) IsDeep() bool { return strings.Contains(p.Pattern, "**") }
 
 // Action is what happens to an operation that a rule does not allow.
 type Action string
@@ -87,11 +90,13 @@ type Program struct {
 	// Bare paths in rules with different container selectors are different programs with the same name.
 	Name     string
 	Position Position
-	// Layer and Action apply to its confinements. They are those of the file that defines it. A bare path has no layer.
-	Layer  *Layer
-	Action Action
+	// These apply to its confinements. A bare path has no layer.
+	Layer    *Layer
+	Action   Action
+	Severity Severity
+	Labels   map[string]string
 
-	Exe         *Path
+	Exes        []Path
 	Script      *Path
 	Interpreter *Path
 	// Args is nil when any arguments will do. It leaves out argv[0] and a last "...", which sets MoreArgs.
@@ -105,8 +110,8 @@ type Program struct {
 	// Verity is the SHA-256 fs-verity digest that the executable must have, or nil.
 	Verity []byte
 
-	// User is a user name or a numeric id.
-	User string
+	// These hold names or numeric ids, of which one must match. An empty list that is not nil matches nobody.
+	Users, Groups, Logins []string
 	// Unit is a systemd system unit's name with at most one "*".
 	Unit      string
 	Container *Selector
@@ -126,13 +131,37 @@ type Program struct {
 
 // IsAnyone reports whether the program matches every process, as one with only Owner does.
 func (p *Program) IsAnyone() bool {
-	return p.Exe == nil && p.Script == nil && p.User == "" && p.Unit == "" && p.Container == nil
+	return p.Exes == nil && p.Script == nil && p.Users == nil && p.Groups == nil && p.Logins == nil && p.Unit == "" && p.Container == nil
+}
+
+// ConfinedBy lists the kinds of its confinements, and the one that comes with them.
+func (p *Program) ConfinedBy() (kinds []*kind.Kind) {
+	for _, of := range kind.Confinements {
+		if _, isConfined := p.Confinements[of]; isConfined {
+			kinds = append(kinds, of)
+		}
+	}
+	if slices.ContainsFunc(kinds, func(of *kind.Kind) bool { return of.Confines }) {
+		kinds = append(kinds, kind.Containment)
+	}
+	return kinds
+}
+
+// RuleName is that of a confinement in records.
+func (p *Program) RuleName(of *kind.Kind) string { return "programs." + p.Name + "." + of.Key }
+
+// Files lists its script, or else its executables.
+func (p *Program) Files() []Path {
+	if p.Script != nil {
+		return []Path{*p.Script}
+	}
+	return p.Exes
 }
 
 // OwnPaths lists the paths that say which processes it is, and those that come with its grants.
 func (p *Program) OwnPaths() []Path {
-	paths := slices.Concat(p.Code, p.Inherit)
-	for _, path := range []*Path{p.Exe, p.Script, p.Interpreter, p.Cwd} {
+	paths := slices.Concat(p.Code, p.Inherit, p.Exes)
+	for _, path := range []*Path{p.Script, p.Interpreter, p.Cwd} {
 		if path != nil {
 			paths = append(paths, *path)
 		}
@@ -140,11 +169,13 @@ func (p *Program) OwnPaths() []Path {
 	return paths
 }
 
-// Targets is what a rule or a confinement lists. Which of the two is set depends on its kind.
+// Targets is what a rule or a confinement lists. Which are set depends on its kind.
 type Targets struct {
 	// For devices, Paths holds paths under /dev, and GPU.
 	Paths     []Path
 	Addresses []Address
+	// Names holds capabilities, or abstract sockets without their "@".
+	Names []string
 }
 
 // GPU stands for every device of the usual makers.
@@ -201,6 +232,9 @@ func (r *Rule) Grantees(operation kind.Operation) Grantees {
 	all, isWritten := r.Written(operation)
 	if !isWritten && right.Default != "" {
 		return r.Grantees(right.Default)
+	}
+	if !isWritten && right.IsOptional {
+		return Grantees{Everyone: true}
 	}
 	implied, _ := r.Written(right.ImpliedBy)
 	return Grantees{Everyone: all.Everyone || implied.Everyone, Programs: append(slices.Clip(all.Programs), implied.Programs...)}

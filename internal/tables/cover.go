@@ -18,11 +18,6 @@ type Overlap struct {
 	IsSameTarget bool
 }
 
-// hides reports whether a more specific claim takes another's place.
-func hides(inner, outer *plan.Claim) bool {
-	return inner.Group == outer.Group && !inner.OnlyAdds && (!inner.Rule.IsAudit || outer.Rule.IsAudit)
-}
-
 // within returns the cover of a target that has these claims, the most specific first, and lies within another's cover.
 func (b *builder) within(outer cover, claims ...*plan.Claim) cover {
 	if len(claims) == 0 {
@@ -30,7 +25,7 @@ func (b *builder) within(outer cover, claims ...*plan.Claim) cover {
 	}
 	all := append(make(cover, 0, len(outer)+len(claims)), outer...)
 	for _, claim := range slices.Backward(claims) {
-		all = slices.DeleteFunc(all, func(other *plan.Claim) bool { return hides(claim, other) })
+		all = slices.DeleteFunc(all, func(other *plan.Claim) bool { return other == claim || claim.Hides(other) })
 		for _, other := range all {
 			b.noteOverlap(claim, other, slices.Contains(claims, other))
 		}

@@ -28,6 +28,8 @@ type entry struct {
 	text  string
 	claim *plan.Claim
 	mark  *plan.Mark
+	// isDeep is set if the whole path has a "**".
+	isDeep bool
 }
 
 func (e entry) position() *spec.Position {
@@ -40,7 +42,7 @@ func (e entry) position() *spec.Position {
 func (e entry) firstName() string { return e.text[:strings.IndexByte(e.text, '/')] }
 
 func (e entry) isOfHost() bool {
-	return e.claim != nil && !e.claim.Rule.Layer.IsTenant() || e.mark != nil && e.mark.OfHost
+	return e.claim != nil && !e.isDeep && !e.claim.Rule.Layer.IsTenant() || e.mark != nil && e.mark.OfHost
 }
 
 // isRuledChild reports whether a child could be judged in another way than its parent.
@@ -77,12 +79,16 @@ func firstChild(entries []entry) (name string, beneath, others []entry) {
 
 // inherited is what a node hands down to those beneath it.
 type inherited struct {
-	cover              cover
-	staging            bool
-	heirOf, runnableBy []int
-	fences             plan.Fences
+	cover                             cover
+	staging                           bool
+	heirOf, runnableBy, connectableBy []int
+	fences                            plan.Fences
 	// node has the fields that come of all that.
 	node bpf.CNode
+	// shallow is the cover as it would be with no "**", and shallowRules lists its rules.
+	shallow      cover
+	shallowRules uint32
+	hasDeep      bool
 }
 
 // inherit returns what a node with these claims and this mark, which may be nil, hands down.
@@ -96,11 +102,19 @@ func (b *builder) inherit(above *inherited, claims []*plan.Claim, mark *plan.Mar
 		here.staging = here.staging || mark.Staging
 		here.heirOf = append(slices.Clip(here.heirOf), mark.HeirOf...)
 		here.runnableBy = append(slices.Clip(here.runnableBy), mark.RunnableBy...)
+		here.connectableBy = append(slices.Clip(here.connectableBy), mark.ConnectableBy...)
 		here.fences = here.fences.With(mark.Fences)
 		here.node = b.fenceNode(here.fences)
 		here.node.HeirOf, here.node.RunnableBy = b.setOf(here.heirOf), b.setOf(here.runnableBy)
+		here.node.ConnectableBy = b.setOf(here.connectableBy)
 	}
 	here.node.Rules = b.listOfRules(b.rulesOf(here.cover, 0))
+	if here.hasDeep = here.hasDeep || slices.ContainsFunc(claims, isDeep); here.hasDeep {
+		here.shallow = b.within(above.shallow, withoutDeep(claims)...)
+		here.shallowRules = b.listOfRules(b.rulesOf(here.shallow, 0))
+	} else {
+		here.shallow, here.shallowRules = here.cover, here.node.Rules
+	}
 	hasOwners := slices.ContainsFunc(b.itemsOf(here.node.Rules), func(rule uint64) bool { return b.Rules[rule].Owners != bpf.CRule{}.Owners })
 	here.node.Flags = uint32(flagIf(here.staging, bpf.CNodeFlagNODE_STAGING) | flagIf(hasOwners, bpf.CNodeFlagNODE_HAS_OWNERS))
 	return here
@@ -124,16 +138,22 @@ func (b *builder) addFiles() {
 		entries[id] = append(entries[id], e)
 	}
 	for i := range b.plan.Files {
-		add(b.plan.Files[i].Location, entry{claim: &b.plan.Files[i].Claim})
+		add(b.plan.Files[i].Location, entry{claim: &b.plan.Files[i].Claim, isDeep: b.plan.Files[i].IsDeep})
 	}
 	for at, mark := range b.plan.Marks {
-		add(at, entry{mark: mark})
+		add(at, entry{mark: mark, isDeep: strings.Contains(at.Path, filetree.AnyDepth)})
 	}
 	// The oldest filesystems come first, so that one more moves no other's nodes.
 	var everyRule []uint64
 	for _, id := range slices.Sorted(maps.Keys(entries)) {
 		b.tree.start()
+		deepRules := b.rulesOf(deepClaims(entries[id]), 0)
 		root := b.addTree(spot{filesystem: id, inTrie: true}, sorted(entries[id]), &inherited{}, nil)
+		if len(deepRules) > 0 {
+			// No root is ever moved, and it stands for a file that could be anywhere.
+			root.rules = append(root.rules, deepRules...)
+			b.Nodes[root.place>>bpf.CPlacePLACE_NODE_SHIFT].RulesBeneath = b.listOfRules(slices.Clone(root.rules))
+		}
 		b.addNumber(0, uint64(id), root.place)
 		b.tree.noteChild("", root.place)
 		b.Shapes[id] = b.tree.shape.Sum64()
@@ -184,6 +204,7 @@ func merged(m plan.Mark, other *plan.Mark) *plan.Mark {
 	m.Staging, m.Engine, m.Launcher = m.Staging || other.Staging, max(m.Engine, other.Engine), m.Launcher || other.Launcher
 	m.ExeOf, m.ScriptOf, m.CwdOf = slices.Concat(m.ExeOf, other.ExeOf), slices.Concat(m.ScriptOf, other.ScriptOf), slices.Concat(m.CwdOf, other.CwdOf)
 	m.HeirOf, m.RunnableBy = slices.Concat(m.HeirOf, other.HeirOf), slices.Concat(m.RunnableBy, other.RunnableBy)
+	m.ConnectableBy = slices.Concat(m.ConnectableBy, other.ConnectableBy)
 	m.Suspects, m.Fences = slices.Concat(m.Suspects, other.Suspects), m.With(other.Fences)
 	return &m
 }
@@ -193,29 +214,24 @@ func merged(m plan.Mark, other *plan.Mark) *plan.Mark {
 func (b *builder) addTree(at spot, entries []entry, above *inherited, twin *twin) subtree {
 	blamed := entries[0].position()
 	claims, mark, beneath := splitOwn(entries)
-	isOfHost := slices.ContainsFunc(entries[:len(entries)-len(beneath)], entry.isOfHost)
+	own := entries[:len(entries)-len(beneath)]
+	isOfHost := slices.ContainsFunc(own, entry.isOfHost)
 	here := b.inherit(above, claims, mark)
-	index := b.addFileNode(at, &here, mark)
-
 	var tree subtree
-	flags := bpf.CPlacePLACE_VALID | bpf.CPlacePLACE_EXACT | flagIf(len(here.cover) > 0, bpf.CPlacePLACE_COVERED)
 	if len(beneath) > 0 {
-		// Most nodes are leaves, and these copies keep theirs off the heap.
-		parent, children := here, subtree{}
-		flags |= bpf.CPlacePLACE_BRANCH | b.addChildren(at, index, beneath, &parent, twin, &children)
-		b.noteWhatIsBeneath(index, &parent, &children)
-		tree = children
+		tree = b.addBranch(at, own, beneath, here, twin)
+	} else {
+		tree.place = placeOf(b.addFileNode(at, &here, mark), &here)
 	}
 	// A tenant's path must not cost anyone else the right to move a directory of their own.
 	if tree.isOfHost = tree.isOfHost || isOfHost; tree.isOfHost {
-		tree.rules = append(tree.rules, b.itemsOf(here.node.Rules)...)
+		tree.rules = append(tree.rules, b.itemsOf(here.shallowRules)...)
 	} else {
-		tree.rules = append(tree.rules, b.rulesOf(claims, 0)...)
+		tree.rules = append(tree.rules, b.rulesOf(withoutDeep(claims), 0)...)
 	}
 	if mark != nil {
 		tree.readers = append(tree.readers, mark.ReadableBy...)
 	}
-	tree.place = index<<bpf.CPlacePLACE_NODE_SHIFT | uint32(flags)
 	if at.inTrie {
 		b.addPath(at.filesystem, at.text, tree.place)
 	}
@@ -226,9 +242,44 @@ func (b *builder) addTree(at spot, entries []entry, above *inherited, twin *twin
 	return tree
 }
 
+func placeOf(node uint32, here *inherited) uint32 {
+	flags := bpf.CPlacePLACE_VALID | bpf.CPlacePLACE_EXACT | flagIf(len(here.cover) > 0, bpf.CPlacePLACE_COVERED)
+	return node<<bpf.CPlacePLACE_NODE_SHIFT | uint32(flags)
+}
+
+// addBranch adds a node that has children, unless one that is just like it can stand for it.
+func (b *builder) addBranch(at spot, own, beneath []entry, here inherited, twin *twin) (tree subtree) {
+	scope := b.unfold(beneath)
+	key, recurs := b.recurrence(at, own, scope, &here)
+	if place := b.tree.recurring[key]; recurs && place != 0 {
+		return subtree{place: place}
+	}
+	_, mark, _ := splitOwn(own)
+	index := b.addFileNode(at, &here, mark)
+	b.Nodes[index].Suffixes = b.listOfSuffixes(scope.suffixes)
+	tree.place, tree.readers = placeOf(index, &here)|uint32(branchFlags(scope.entries, twin)), scope.readers
+	if recurs {
+		b.tree.recurring[key] = tree.place
+	}
+	b.addChildren(at, index, scope.entries, &here, twin, &tree)
+	b.noteWhatIsBeneath(index, &here, &tree)
+	return tree
+}
+
+func branchFlags(children []entry, twin *twin) bpf.CPlace {
+	flags := bpf.CPlacePLACE_BRANCH
+	for _, e := range children {
+		flags |= flagIf(e.isRuledChild(), bpf.CPlacePLACE_RULED_CHILD) | flagIf(filetree.IsPattern(e.firstName()), bpf.CPlacePLACE_WILD)
+	}
+	if twin != nil {
+		flags |= bpf.CPlacePLACE_WILD | bpf.CPlace(twin.place)&bpf.CPlacePLACE_RULED_CHILD
+	}
+	return flags
+}
+
 func (b *builder) noteWhatIsBeneath(index uint32, here *inherited, tree *subtree) {
 	if tree.isOfHost {
-		tree.rules = append(tree.rules, b.itemsOf(here.node.Rules)...)
+		tree.rules = append(tree.rules, b.itemsOf(here.shallowRules)...)
 	}
 	list := b.listOfRules(tree.rules)
 	tree.rules = append(tree.rules[:0], b.itemsOf(list)...)
@@ -238,27 +289,28 @@ func (b *builder) noteWhatIsBeneath(index uint32, here *inherited, tree *subtree
 	b.Nodes[index].ReadableBeneath = b.setOf(slices.Concat(here.fences.ReadableBy, tree.readers))
 }
 
-// addChildren returns the flags that the children give their parent's place.
-func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inherited, twin *twin, tree *subtree) (flags bpf.CPlace) {
+func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inherited, twin *twin, tree *subtree) {
 	var wild []entry
-	entries = slices.DeleteFunc(entries, func(e entry) bool {
-		flags |= flagIf(e.isRuledChild(), bpf.CPlacePLACE_RULED_CHILD)
-		if filetree.IsPattern(e.firstName()) {
-			wild = append(wild, e)
-			return true
-		}
-		return false
-	})
+	if tree.place&uint32(bpf.CPlacePLACE_WILD) != 0 {
+		entries = slices.DeleteFunc(entries, func(e entry) bool {
+			if filetree.IsPattern(e.firstName()) {
+				wild = append(wild, e)
+				return true
+			}
+			return false
+		})
+	}
 	patterns := b.newPatterns(wild, here, tree)
 	switch {
 	case twin != nil:
-		flags |= bpf.CPlacePLACE_WILD | bpf.CPlace(twin.place)&bpf.CPlacePLACE_RULED_CHILD
+		b.Nodes[index].Endings = anyEnding
 		b.addName(index, "", uint32(bpf.CWildStateWILD_SHARED)|twin.place>>bpf.CPlacePLACE_NODE_SHIFT)
 		b.tree.noteChild("", twin.place)
 		tree.include(twin.subtree)
 	case patterns != nil:
-		flags |= bpf.CPlacePLACE_WILD
 		b.addName(index, "", b.addAutomaton(patterns))
+		endings, otherChild := patterns.endings()
+		b.Nodes[index].Endings, b.Nodes[index].OtherChild = endings, otherChild
 	}
 	for len(entries) > 0 && b.refusal == nil {
 		name, beneath, others := firstChild(entries)
@@ -269,7 +321,6 @@ func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inhe
 		tree.include(child)
 		entries = others
 	}
-	return flags
 }
 
 func (b *builder) addFileNode(at spot, here *inherited, mark *plan.Mark) uint32 {

@@ -2,6 +2,7 @@ package tables
 
 import (
 	"cmp"
+	"hash/fnv"
 	"maps"
 	"math"
 	"net/netip"
@@ -15,10 +16,10 @@ import (
 const maxRanges = 250_000
 
 // addNetworks gives every prefix the whole answer for each of its ports, so that one trie lookup decides.
-func (b *builder) addNetworks() {
+func (b *builder) addNetworks(networks []plan.Network, linkOffset bpf.CLink) {
 	byPrefix := map[netip.Prefix][]*plan.Network{}
-	for i := range b.plan.Networks {
-		network := &b.plan.Networks[i]
+	for i := range networks {
+		network := &networks[i]
 		byPrefix[network.Prefix] = append(byPrefix[network.Prefix], network)
 	}
 	// In this order each prefix comes after those that hold it.
@@ -47,7 +48,7 @@ func (b *builder) addNetworks() {
 				"with the ports of the networks around them, the policy's networks have more than the limit of 250,000 ranges of ports")
 			return
 		}
-		b.addRanges(prefix, ranges)
+		b.addRanges(prefix, ranges, linkOffset)
 	}
 }
 
@@ -93,7 +94,7 @@ func (b *builder) overlay(outer []portRange, networks []*plan.Network) []portRan
 	return ranges
 }
 
-func (b *builder) addRanges(prefix netip.Prefix, ranges []portRange) {
+func (b *builder) addRanges(prefix netip.Prefix, ranges []portRange, linkOffset bpf.CLink) {
 	var words []uint64
 	for _, r := range ranges {
 		word := uint64(b.setOf(r.allowed))<<bpf.CPortRangeRANGE_SET_SHIFT | uint64(b.coverNode(r.cover))<<bpf.CPortRangeRANGE_NODE_SHIFT
@@ -106,5 +107,13 @@ func (b *builder) addRanges(prefix netip.Prefix, ranges []portRange) {
 	if prefix.Addr().Is4() {
 		link = bpf.CLinkLINK_IPV4
 	}
-	b.addBits(uint32(link), string(prefix.Addr().AsSlice()), prefix.Bits(), bpf.CMatch{Value: b.addWords(words...), Length: uint32(len(words))})
+	b.addBits(uint32(link-linkOffset), string(prefix.Addr().AsSlice()), prefix.Bits(), bpf.CMatch{Value: b.addWords(words...), Length: uint32(len(words))})
+}
+
+func (b *builder) addAbstractSockets() {
+	for _, name := range slices.Sorted(maps.Keys(b.plan.AbstractSockets)) {
+		hash := fnv.New64a()
+		hash.Write([]byte(name))
+		b.addNumber(uint32(bpf.CLinkLINK_ABSTRACT_SOCKETS), hash.Sum64(), b.setOf(b.plan.AbstractSockets[name]))
+	}
 }

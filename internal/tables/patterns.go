@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -49,7 +50,7 @@ func (b *builder) newPatterns(wild []entry, parent *inherited, tree *subtree) *p
 		p := &all.list[len(all.list)-1]
 		e.text = e.text[len(name)+1:]
 		p.entries = append(p.entries, e)
-		if e.text == "" && e.claim != nil && !e.claim.OnlyAdds && p.best == nil {
+		if e.text == "" && e.claim != nil && !e.claim.OnlyAdds && !e.isDeep && p.best == nil {
 			p.best = e.claim
 		} else {
 			p.matters = true
@@ -78,6 +79,23 @@ func (p *patterns) twinFor(matched []uint32) *twin {
 	return made
 }
 
+const anyEnding = math.MaxUint32
+
+// endings returns what lets the kernel side place most names by their last byte, with no automaton.
+func (p *patterns) endings() (endings, otherChild uint32) {
+	for _, pattern := range p.list {
+		if last := pattern.name[len(pattern.name)-1]; last != filetree.Wildcard[0] {
+			endings |= 1 << (last % 32)
+		} else if pattern.name != filetree.Wildcard {
+			return anyEnding, 0
+		}
+	}
+	if bare := slices.IndexFunc(p.list, func(p pattern) bool { return p.name == filetree.Wildcard }); bare >= 0 {
+		otherChild = p.twinFor([]uint32{uint32(bare)}).place
+	}
+	return endings, otherChild
+}
+
 func (p *patterns) entriesOf(matched []uint32) (entries []entry) {
 	for _, index := range matched {
 		entries = append(entries, p.list[index].entries...)
@@ -93,12 +111,13 @@ func (p *patterns) lendTo(name string, own []entry) ([]entry, *twin) {
 	}
 	var matched []uint32
 	var ending []entry
-	goesOn := false
+	goesOn, hasDeep := false, false
 	for i, pattern := range p.list {
 		if !filetree.Matches(pattern.name, filetree.Wildcard, name) {
 			continue
 		}
 		matched = append(matched, uint32(i))
+		hasDeep = hasDeep || slices.ContainsFunc(pattern.entries, func(e entry) bool { return e.isDeep })
 		_, _, beneath := splitOwn(pattern.entries)
 		ending, goesOn = append(ending, pattern.entries[:len(pattern.entries)-len(beneath)]...), goesOn || len(beneath) > 0
 	}
@@ -106,8 +125,8 @@ func (p *patterns) lendTo(name string, own []entry) ([]entry, *twin) {
 		return own, nil
 	}
 	// A twin's children must have inherited the same, and a node has room for one way to its other children.
-	setsApart := func(e entry) bool { return e.text == "" || filetree.IsPattern(e.firstName()) }
-	if goesOn && !slices.ContainsFunc(own, setsApart) {
+	setsApart := func(e entry) bool { return e.text == "" || e.isDeep || filetree.IsPattern(e.firstName()) }
+	if goesOn && !hasDeep && !slices.ContainsFunc(own, setsApart) {
 		return sorted(append(own, ending...)), p.twinFor(matched)
 	}
 	lent := p.entriesOf(matched)

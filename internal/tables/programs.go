@@ -44,6 +44,12 @@ func (b *builder) addContainers() {
 	}
 }
 
+func (b *builder) addCapabilities() {
+	for _, number := range slices.Sorted(maps.Keys(b.plan.Capabilities)) {
+		b.addNumber(uint32(bpf.CLinkLINK_CAPABILITIES), uint64(number), b.setOf(b.plan.Capabilities[number]))
+	}
+}
+
 func (b *builder) addSuccessors() {
 	for _, old := range slices.Sorted(maps.Keys(b.numbers.Successors)) {
 		b.addNumber(uint32(bpf.CLinkLINK_SUCCESSORS), uint64(old), b.numbers.Successors[old])
@@ -73,7 +79,10 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 			flagIf(source.Args != nil, bpf.CProgramFlagPROGRAM_HAS_ARGS) |
 			flagIf(source.HasCwd, bpf.CProgramFlagPROGRAM_HAS_CWD) |
 			flagIf(source.Verity != nil, bpf.CProgramFlagPROGRAM_HAS_VERITY) |
-			flagIf(source.UID != nil, bpf.CProgramFlagPROGRAM_HAS_USER) |
+			flagIf(source.UIDs != nil, bpf.CProgramFlagPROGRAM_HAS_USER) |
+			flagIf(source.Groups != nil, bpf.CProgramFlagPROGRAM_HAS_GROUP) |
+			flagIf(source.Logins != nil, bpf.CProgramFlagPROGRAM_HAS_LOGIN) |
+			flagIf(source.MayHoldSensor, bpf.CProgramFlagPROGRAM_MAY_HOLD_SENSOR) |
 			flagIf(source.Unit != "", bpf.CProgramFlagPROGRAM_HAS_UNIT) |
 			flagIf(source.HasContainer, bpf.CProgramFlagPROGRAM_HAS_CONTAINER) |
 			flagIf(source.HasHeirs, bpf.CProgramFlagPROGRAM_HAS_HEIRS) |
@@ -85,11 +94,17 @@ func (b *builder) program(id uint32, source *plan.Program) bpf.CProgram {
 			flagIf(source.Binds, bpf.CProgramFlagPROGRAM_BINDS) |
 			flagIf(source.Refuses, bpf.CProgramFlagPROGRAM_REFUSES)),
 	}
-	for _, of := range kind.Confinements {
+	for _, of := range append(slices.Clip(kind.Confinements), kind.Containment) {
 		program.Confinements[of.Number] = b.rule(ruleUse{Rule: source.Confinements[of]})
 	}
-	if source.UID != nil {
-		program.Uid = *source.UID
+	for i := 0; i < len(program.Uids) && len(source.UIDs) > 0; i++ {
+		program.Uids[i] = source.UIDs[i%len(source.UIDs)]
+	}
+	for _, group := range source.Groups {
+		b.addNumber(program.Strings+uint32(bpf.CProgramLinkSTRINGS_GROUPS), uint64(group), 1)
+	}
+	for _, login := range source.Logins {
+		b.addNumber(program.Strings+uint32(bpf.CProgramLinkSTRINGS_LOGINS), uint64(login), 1)
 	}
 	copy(bytesOf(program.Verity[:]), source.Verity)
 

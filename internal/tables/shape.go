@@ -16,11 +16,13 @@ type tree struct {
 	shape maphash.Hash
 	// firstLike holds the first node to hand down each cover.
 	firstLike map[bpf.CNode]uint32
+	// recurring holds the places of the nodes that a "**" leads to again and again.
+	recurring map[recurrence]uint32
 }
 
 func (t *tree) start() {
 	t.shape.SetSeed(seed)
-	t.firstLike = map[bpf.CNode]uint32{}
+	t.firstLike, t.recurring = map[bpf.CNode]uint32{}, map[recurrence]uint32{}
 }
 
 // likeness takes the part of a node that applies beneath it.

@@ -61,11 +61,12 @@ type builder struct {
 	pieces     []bpf.CPiece
 	tree       tree
 	// shared holds the index of each set and list in the words table, by its bytes.
-	shared     map[string]uint32
-	setWords   int
-	ruleIndex  map[ruleUse]uint32
-	ruleNodes  map[uint32]uint32
-	overlapped map[[2]*plan.Rule]bool
+	shared        map[string]uint32
+	setWords      int
+	ruleIndex     map[ruleUse]uint32
+	ruleNodes     map[uint32]uint32
+	overlapped    map[[2]*plan.Rule]bool
+	suffixNumbers map[suffix]uint32
 	// copies counts the entries that wildcards have repeated.
 	copies int
 	// refusal is set once a limit has been passed.
@@ -76,7 +77,10 @@ type builder struct {
 func Build(p *plan.Plan, numbers Numbers) (*Tables, error) {
 	b := newBuilder(p, numbers)
 	b.addFixedNodes()
-	b.addNetworks()
+	b.addNetworks(p.Networks, 0)
+	b.addNetworks(p.Listeners, bpf.CLinkLINK_TO_LISTENERS)
+	b.addAbstractSockets()
+	b.addCapabilities()
 	b.addPrograms()
 	b.addSuccessors()
 	b.addVariables()
@@ -110,7 +114,7 @@ func newBuilder(p *plan.Plan, numbers Numbers) *builder {
 			Outline: Outline{Executables: make(map[uint64]uint32, len(p.Programs)), Shapes: map[uint32]uint64{}},
 		},
 		plan: p, numbers: numbers, lastLink: uint32(bpf.CLinkLINK_FIRST_FREE), setWords: int(slots+63) / 64,
-		chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieceLinks: make(map[pieceKey]uint32, room),
+		suffixNumbers: map[suffix]uint32{}, chunks: map[prefix]uint32{}, texts: map[prefix]bpf.CMatch{}, pieceLinks: make(map[pieceKey]uint32, room),
 		pieces: make([]bpf.CPiece, 0, 2*room), shared: make(map[string]uint32, 2*(len(p.Rules)+len(p.Programs))),
 		ruleIndex: make(map[ruleUse]uint32, len(p.Rules)), ruleNodes: map[uint32]uint32{}, overlapped: map[[2]*plan.Rule]bool{},
 	}

@@ -35,7 +35,8 @@ func build(t *testing.T, p *plan.Plan, programs ...uint32) *Tables {
 func claim(p *plan.Plan, at, name string) *plan.Rule {
 	rule := &plan.Rule{Name: name, Key: name, Kind: kind.Files, Layer: layer, Action: "deny"}
 	p.Files = append(p.Files, plan.FileClaim{
-		Location: filetree.Location{Device: disk, Path: at}, Claim: plan.Claim{Rule: rule, Position: &rule.Position, Order: int32(len(p.Files))},
+		Location: filetree.Location{Device: disk, Path: at},
+		Claim:    plan.Claim{Rule: rule, Position: &rule.Position, Order: int32(len(p.Files)), IsDeep: strings.Contains(at, filetree.AnyDepth)},
 	})
 	return rule
 }

@@ -84,7 +84,7 @@ func (a *automaton) simplify(cursors []cursor) []cursor {
 			return false
 		}
 		rival := sure[p.best.Group]
-		return rival != nil && rival != p.best && rival.Order <= p.best.Order && hides(rival, p.best)
+		return rival != nil && rival != p.best && rival.Order <= p.best.Order && rival.Hides(p.best)
 	}
 	cursors = slices.DeleteFunc(cursors, func(c cursor) bool { return c.offset < lastWildcard[c.pattern] || isHidden(a.list[c.pattern]) })
 	slices.SortFunc(cursors, func(x, y cursor) int {

@@ -15,6 +15,9 @@ import (
 
 // wildChild runs a node's automaton as the kernel side does.
 func (t *Tables) wildChild(node uint32, name string) uint32 {
+	if t.Nodes[node].Endings>>(name[len(name)-1]%32)&1 == 0 {
+		return t.Nodes[node].OtherChild
+	}
 	state, _ := t.piece(node, "")
 	if shared := uint32(bpf.CWildStateWILD_SHARED); state&shared != 0 {
 		return t.child(state&^shared, name)
@@ -75,14 +78,18 @@ func TestTheDeepestAndThenTheFirstPatternHasAFile(t *testing.T) {
 		}
 		var paths []string
 		for range 8 {
-			paths = append(paths, pathOf("ab"+filetree.Wildcard))
+			path := strings.ReplaceAll(pathOf("ab"+filetree.Wildcard), filetree.AnyDepth, filetree.Wildcard+"a")
+			if random.IntN(8) == 0 {
+				path = strings.Replace(path, "/", "/"+filetree.AnyDepth+"/", 1+random.IntN(2))
+			}
+			paths = append(paths, path)
 		}
 		built := build(t, planInOrder(paths))
 		for range 100 {
-			file, want, deepest := pathOf("aabbc"), uint64(0), 0
+			file, want, deepest := pathOf("aabbc")+pathOf("ab"), uint64(0), 0
 			for _, path := range paths {
-				if unmet, _, ok := filetree.Align(path, file); ok && unmet == "" && strings.Count(path, "/") > deepest {
-					want, deepest = RuleKey(path), strings.Count(path, "/")
+				if depth := filetree.Depth(filetree.Align(path, file).Match); depth > deepest {
+					want, deepest = RuleKey(path), depth
 				}
 			}
 			if got := built.ruleOf(file); got != want {

@@ -63,7 +63,7 @@ func (t *Tree) concernedBy(mount filetree.Mount) []string {
 		}
 	}
 	for _, watched := range t.patterns {
-		if _, _, related := filetree.Align(watched.real, mount.Point); related {
+		if filetree.Narrow(watched.real, mount.Point) != nil {
 			concerned = append(concerned, watched.key)
 		}
 	}

@@ -25,12 +25,12 @@ const policy = `version: 1
 programs:
   sealed: {exe: /opt/sealed, verity: "sha256:%s"}
   job: {script: /opt/job, only_runs: []}
-  confined: {user: nobody, only_runs: [/usr/bin], only_writes: []}
+  confined: {user: nobody, only_runs: [/usr/bin], only_writes: [], only_listens: [], only_capabilities: []}
 rules:
   keys: {files: [/srv/keys], read: [/opt/granted/cat, sealed], run: []}
   models: {container: {name: web}, files: [/models]}
   peer: {addresses: [127.0.0.2], action: isolate}
-harden: {ptrace: audit, fileless_exec: audit, anonymous_exec: audit, loader_env: audit, bpf: audit}
+harden: {ptrace: audit, fileless_exec: audit, anonymous_exec: audit, loader_env: audit, bpf: audit, user_namespaces: audit}
 `
 
 var headroom = regexp.MustCompile(`longest: (\w+), (\d+) of (\d+) instructions\s+deepest: (\w+), ([1-9]\d+) of 512 bytes`)

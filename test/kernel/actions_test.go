@@ -116,7 +116,7 @@ func TestQuietRefusesAndCountsWithNoRecordOrKill(t *testing.T) {
 			series = append(series, fmt.Sprint(s.Operation, " ", s.Action, " ", s.Count))
 		}
 	}
-	const want = "read kill 0, read quiet 5, run kill 0, run quiet 0, write kill 0, write quiet 0"
+	const want = "connect kill 0, connect quiet 0, read kill 0, read quiet 5, run kill 0, run quiet 0, write kill 0, write quiet 0"
 	if got := strings.Join(series, ", "); got != want || stats.Suppressed["quiet"]-before != 5 {
 		t.Errorf("series: %s; suppressed: %d", got, stats.Suppressed["quiet"]-before)
 	}

@@ -42,7 +42,10 @@ type model struct {
 	changePolicy func()
 	mayMount     bool
 	// layers is the number over which each policy's rules are spread.
-	layers   int
+	layers int
+	// isDeep gives some paths a "**", and copies counts the moves that failed for one.
+	isDeep   bool
+	copies   int
 	compared int
 	refusals int
 	// objections counts a refusal once for each layer that makes it.
@@ -124,6 +127,9 @@ func (m *model) pattern() string {
 		if wild && m.random.IntN(2) == 0 && (i > 1 || len(names) > 2) {
 			names[i] = modelPatterns[m.random.IntN(len(modelPatterns))]
 		}
+	}
+	if m.isDeep && m.random.IntN(3) == 0 {
+		names = slices.Insert(names, 1+m.random.IntN(len(names)-1), "**")
 	}
 	return m.tree + strings.Join(names, "/")
 }
@@ -337,6 +343,12 @@ func (m *model) step(operation string) error {
 	m.setRealUser(uid)
 	err := attempt(operation, from, to, isDir)
 	m.setRealUser(0)
+	if errors.Is(err, unix.EXDEV) && deviceOf(filepath.Dir(from)) == deviceOf(filepath.Dir(to)) {
+		m.remember(uid, operation, from, to, err)
+		if m.copies++; !m.evaluate(m.identities[uid], operation, from, to).MustCopy {
+			return errors.New("wrong verdict: the evaluator would not have it copied")
+		}
+	}
 	// The kernel gave up before it asked for a verdict, or after it got its way.
 	if err != nil && !errors.Is(err, refused) {
 		return nil
@@ -355,7 +367,7 @@ func (m *model) step(operation string) error {
 	} else {
 		m.objections += refusers
 	}
-	if verdict.Refused() != (err != nil) {
+	if verdict.Refused() != (err != nil) || verdict.MustCopy && operation != "exchange" {
 		return fmt.Errorf("wrong verdict: the evaluator says %+v", verdict)
 	}
 	return nil
@@ -433,6 +445,12 @@ func (m *model) isOffLimits(path string) bool {
 	return path == m.tree || slices.ContainsFunc(m.mounts, func(point string) bool { return strings.HasPrefix(point+"/", path+"/") })
 }
 
+func deviceOf(path string) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Lstat(path, &stat)
+	return stat.Dev
+}
+
 // Renaming a file onto another name of its own does nothing, and asks nobody.
 func isSameFile(a, b string) bool {
 	var first, second unix.Stat_t
@@ -475,6 +493,25 @@ func TestModelWithLayers(t *testing.T) {
 		t.Errorf("%d objections in %d refusals of %d operations show too little of layers", m.objections, m.refusals, m.compared)
 	}
 	t.Logf("%d verdicts agreed, with %d objections in %d refusals", m.compared, m.objections, m.refusals)
+}
+
+func TestModelAtAnyDepth(t *testing.T) {
+	guest.OnOneKernel(t)
+	w := newWorld(t)
+	compared, copies := 0, 0
+	for seed := range uint64(scale(2, 10)) {
+		m := newModel(newWorldWith(t, w.sensor), seed)
+		m.layers, m.isDeep = 1+int(seed%2), true
+		m.newPolicy()
+		if err := m.run(scale(2500, 20000)); err != nil {
+			t.Fatalf("seed %d: %v, under\n%s", seed, err, m.source)
+		}
+		compared, copies = compared+m.compared, copies+m.copies
+	}
+	if copies == 0 {
+		t.Error("no move had to be a copy")
+	}
+	t.Logf("%d verdicts agreed, and %d moves had to be copies", compared, copies)
 }
 
 func TestModelFindsEachMissingInvalidation(t *testing.T) {

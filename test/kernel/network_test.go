@@ -67,12 +67,8 @@ func TestEveryWayOfSendingAndEverySpellingIsJudgedAlike(t *testing.T) {
 	other.want(barred, steered)
 	w.wantEvents(fmt.Sprintf("violation kms deny connect 0.0.0.0:%d (its target could not be worked out, and the rule may cover it)", elsewhere))
 
-	socket, err := net.Listen("unix", w.expand("$D/socket"))
-	w.check(err)
-	defer socket.Close()
 	w.enforce(idlePolicy + "\nprograms: {c: {exe: $D/bin/confined, only_connects: " + addresses + "}}")
 	confined.want(allowed, covered...)
-	confined.want(allowed, "unix $D/socket")
 	confined.want(barred, uncovered...)
 	confined.want(barred, "run $D/bin/other "+uncovered[0])
 	other.want(allowed, uncovered...)

@@ -170,7 +170,7 @@ func (w *world) events() (all []sensor.Event) {
 
 // summary is an event in the words that wantEvents takes.
 func summary(e sensor.Event) string {
-	words := []string{string(e.Kind), e.Rule, e.Program, string(e.Action), string(e.Operation), e.Path}
+	words := []string{string(e.Kind), e.Rule, e.Program, string(e.Action), string(e.Operation), e.Path, e.TargetName}
 	if e.Peer.IsValid() {
 		words = append(words, e.Peer.String())
 	}

@@ -38,6 +38,8 @@ var suites = []suite{
 	{name: "calls", quick: true, run: benchCalls},
 	{name: "network", quick: true, run: benchNetwork},
 	{name: "wildcards", quick: true, run: benchWildcards},
+	{name: "anywhere", quick: true, run: benchAnyDepth},
+	{name: "contain", quick: true, run: benchContain},
 	{name: "refusals", quick: true, run: benchRefusals},
 	{name: "follow", quick: true, run: benchFollow},
 	{name: "hold", quick: true, run: benchHeldExec},

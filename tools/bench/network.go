@@ -46,8 +46,11 @@ func benchNetwork(r *report) error {
 }
 
 func socketFor(address unix.Sockaddr, kind int) (int, error) {
-	if _, isIPv6 := address.(*unix.SockaddrInet6); isIPv6 {
+	switch address.(type) {
+	case *unix.SockaddrInet6:
 		return unix.Socket(unix.AF_INET6, kind, 0)
+	case *unix.SockaddrUnix:
+		return unix.Socket(unix.AF_UNIX, kind, 0)
 	}
 	return unix.Socket(unix.AF_INET, kind, 0)
 }

@@ -55,7 +55,8 @@ type cost struct {
 // work is the worker process. It says when it is ready, and starts when its input ends.
 func work(arguments []string) error {
 	runtime.LockOSThread()
-	all := slices.Concat(openWorkloads, callWorkloads, networkWorkloads, depthWorkloads(), repeatWorkloads, refusalWorkloads, wildWorkloads, fenceWorkloads, layerWorkloads)
+	all := slices.Concat(openWorkloads, callWorkloads, networkWorkloads, depthWorkloads(), repeatWorkloads, refusalWorkloads, wildWorkloads,
+		fenceWorkloads, layerWorkloads, containWorkloads, anyDepthWorkloads())
 	w := all[slices.IndexFunc(all, func(w workload) bool { return w.name == arguments[0] })]
 	if confine := confinements[arguments[1]]; confine != nil {
 		if err := confine(); err != nil {

@@ -75,7 +75,7 @@ func (r *Report) examine(s settings.Settings, sources []policy.Source) error {
 		return err
 	}
 	r.Digest, r.Rules, r.Programs = parsed.Digest, len(parsed.Rules), len(parsed.Programs)
-	warnings := account.Read(string(s.HostRoot)).StandIn(parsed)
+	warnings := account.StandIn(string(s.HostRoot), parsed)
 	options, err := s.CompileOptions()
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 func (s subject) unusableFences() (warnings []policy.Problem) {
 	for _, program := range s.policy.Programs {
 		reads, isFenced := program.Confinements[kind.OnlyReads]
-		if !isFenced || program.Container != nil || program.Exe != nil && s.isStatic(program.Exe.Pattern) {
+		if !isFenced || program.Container != nil || slices.ContainsFunc(program.Exes, s.isStatic) {
 			continue
 		}
 		reachesLibraries := func(p spec.Path) bool {
@@ -31,8 +31,8 @@ func (s subject) unusableFences() (warnings []policy.Problem) {
 	return warnings
 }
 
-func (s subject) isStatic(exe string) bool {
-	file, err := elf.Open(filepath.Join(s.root, exe))
+func (s subject) isStatic(exe spec.Path) bool {
+	file, err := elf.Open(filepath.Join(s.root, exe.Pattern))
 	if err != nil {
 		return false
 	}
@@ -60,7 +60,7 @@ func (s subject) openFences() (warnings []policy.Problem) {
 func (s subject) copyableRefusals() (warnings []policy.Problem) {
 	for _, rule := range s.policy.Rules {
 		for _, program := range rule.Refuse {
-			if program.Exe != nil || program.Script != nil {
+			if program.Files() != nil {
 				warnings = append(warnings, policy.Problem{
 					Position: rule.Position, Fix: `name it by "unit", "user" or "container" alone`,
 					Message: fmt.Sprintf("rule %q refuses %q by its path, which does not stop a copy of it", rule.Name, program.Name),

@@ -41,5 +41,5 @@ func (s subject) missingKubelet() (warnings []policy.Problem) {
 func isKubelet(program *spec.Program) bool {
 	names := []string{"kubelet", "kubelite", "k3s"}
 	return program.Container == nil && (slices.Contains(names, program.Name) || strings.HasPrefix(program.Unit, "kubelet") ||
-		program.Exe != nil && slices.Contains(names, path.Base(program.Exe.Pattern)))
+		slices.ContainsFunc(program.Exes, func(exe spec.Path) bool { return slices.Contains(names, path.Base(exe.Pattern)) }))
 }

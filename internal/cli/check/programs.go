@@ -19,7 +19,7 @@ import (
 func (s subject) grantedInterpreters() (warnings []policy.Problem) {
 	for _, path := range s.paths {
 		program := path.Program
-		if !path.Trusted || program == nil || program.Exe == nil || *program.Exe != path.Path {
+		if !path.Trusted || program == nil || !slices.Contains(program.Exes, path.Path) {
 			continue
 		}
 		if narrowed := len(program.Args) > 0 || program.Unit != ""; narrowed || !interpreter.Is(path.Path.Pattern) && !interpreter.Is(path.Real) {

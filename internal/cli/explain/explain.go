@@ -32,9 +32,9 @@ const (
 
 // Question names a process, by PID or by its facts, and an operation.
 type Question struct {
-	PID                      int
-	Program, Cwd, User, Unit string
-	Args, Env                []string
+	PID                             int
+	Program, Cwd, User, Login, Unit string
+	Args, Env, Groups               []string
 	// UID is the user when User is empty.
 	UID int
 	// Operation is OP and TARGET, or empty to ask only who the process is.
@@ -62,10 +62,12 @@ type Answer struct {
 var operations = func() (names []string) {
 	for _, of := range kind.Rules {
 		for _, operation := range of.Operations() {
-			names = append(names, string(operation))
+			if !slices.Contains(names, string(operation)) {
+				names = append(names, string(operation))
+			}
 		}
 	}
-	return names
+	return append(names, string(kind.Capability))
 }()
 
 // Ask answers a question about the policy that the settings name.
@@ -83,12 +85,12 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	if err != nil {
 		return answer, err
 	}
-	for _, warning := range account.Read(string(s.HostRoot)).StandIn(parsed) {
+	for _, warning := range account.StandIn(string(s.HostRoot), parsed) {
 		answer.Notes = append(answer.Notes, warning.Message)
 	}
 	onHost := policy.Host{Files: host.New(string(s.HostRoot))}
 	var peers []netip.AddrPort
-	if operation == policy.Connect {
+	if isAddress(operation, q.Operation) {
 		if peers, onHost.Names, err = answer.resolve(ctx, s, parsed, q.Operation[1]); err != nil {
 			return answer, err
 		}
@@ -102,19 +104,9 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 	if err != nil || operation == "" {
 		return answer, err
 	}
-	var verdict eval.Verdict
-	if operation != policy.Connect {
-		target, err := workdir.Abs(q.Operation[1])
-		if err != nil {
-			return answer, err
-		}
-		verdict = compiled.DecideFile(identity, operation, target)
-	}
-	// A name is allowed only if each of its addresses is.
-	for _, peer := range peers {
-		if verdict = compiled.DecideConnect(identity, peer); !verdict.Allowed {
-			break
-		}
+	verdict, err := decide(compiled, identity, operation, q.Operation[1], peers)
+	if err != nil {
+		return answer, err
 	}
 	answer.Verdict, answer.Reason, answer.Rule, answer.Layer = Allow, verdict.Reason, verdict.Rule, verdict.Layer
 	if !verdict.Allowed {
@@ -124,6 +116,38 @@ func Ask(ctx context.Context, s settings.Settings, q Question) (answer Answer, e
 		answer.Position = verdict.Position.String()
 	}
 	return answer, nil
+}
+
+// isAddress takes a target that starts with "/", "." or "@" for a Unix socket.
+func isAddress(operation policy.Operation, words []string) bool {
+	return operation.Target() == kind.Address && (operation == policy.Listen || strings.IndexAny(words[1], "/.@") != 0)
+}
+
+func decide(compiled *policy.Compiled, who eval.Identity, operation policy.Operation, target string, peers []netip.AddrPort) (verdict eval.Verdict, err error) {
+	switch {
+	case len(peers) > 0:
+		judge := compiled.DecideConnect
+		if operation == policy.Listen {
+			judge = compiled.DecideListen
+		}
+		// A name is allowed only if each of its addresses is.
+		for _, peer := range peers {
+			if verdict = judge(who, peer); !verdict.Allowed {
+				break
+			}
+		}
+		return verdict, nil
+	case operation == policy.Capability && kind.CapabilityNumber(target) < 0:
+		return verdict, fmt.Errorf("unknown capability %.64q; %s", target, suggest.Fix(target, kind.CapabilityNames))
+	case operation == policy.Capability:
+		return compiled.DecideCapability(who, kind.CapabilityNumber(target)), nil
+	case operation == policy.Connect && strings.HasPrefix(target, "@"):
+		return compiled.DecideSocket(who, target), nil
+	}
+	if target, err = workdir.Abs(target); operation == policy.Connect {
+		return compiled.DecideSocket(who, target), err
+	}
+	return compiled.DecideFile(who, operation, target), err
 }
 
 func parse(s settings.Settings) (*policy.Policy, error) {

@@ -74,8 +74,13 @@ func identifyAncestors(compiled *policy.Compiled, pid int) *eval.Identity {
 func (a *Answer) describe(paths []resolve.Path, parsed *policy.Policy, q Question, root string) (process eval.Process, err error) {
 	if i := slices.IndexFunc(parsed.Programs, func(p *spec.Program) bool { return p.Name == q.Program }); i >= 0 && !filepath.IsAbs(q.Program) {
 		program := parsed.Programs[i]
-		q.Program = realPath(paths, cmp.Or(program.Script, program.Exe))
-		q.Cwd, q.User = cmp.Or(q.Cwd, realPath(paths, program.Cwd)), cmp.Or(q.User, program.User)
+		if q.Program = ""; len(program.Files()) > 0 {
+			q.Program = realPath(paths, &program.Files()[0])
+		}
+		q.Cwd, q.User, q.Login = cmp.Or(q.Cwd, realPath(paths, program.Cwd)), cmp.Or(q.User, cmp.Or(program.Users...)), cmp.Or(q.Login, cmp.Or(program.Logins...))
+		if q.Groups == nil {
+			q.Groups = program.Groups
+		}
 		q.Unit = cmp.Or(q.Unit, strings.ReplaceAll(program.Unit, "*", "any"))
 		if q.Args == nil {
 			q.Args = program.Args
@@ -101,12 +106,25 @@ func (a *Answer) describe(paths []resolve.Path, parsed *policy.Policy, q Questio
 	if process.Cwd, err = workdir.Abs(q.Cwd); err != nil && q.Cwd != "" {
 		return process, err
 	}
-	var known bool
-	process.UID, known = account.Read(root).ID(cmp.Or(q.User, strconv.Itoa(q.UID)))
-	if !known && !slices.ContainsFunc(parsed.Programs, func(p *spec.Program) bool { return p.User == fmt.Sprint(process.UID) }) {
-		return process, fmt.Errorf("the user %.64q is neither in /etc/passwd nor in the policy; give a numeric id", q.User)
+	idOf := func(accounts account.Users, name, what string) uint32 {
+		id, known := accounts.ID(name)
+		isNamed := func(p *spec.Program) bool {
+			return slices.Contains(slices.Concat(p.Users, p.Groups, p.Logins), fmt.Sprint(id))
+		}
+		if !known && !slices.ContainsFunc(parsed.Programs, isNamed) {
+			err = fmt.Errorf("the %s %.64q is neither in %s nor in the policy; give a numeric id", what, name, accounts.File())
+		}
+		return id
 	}
-	return process, nil
+	users, groups := account.Read(root), account.ReadGroups(root)
+	err = nil
+	if process.UID = idOf(users, cmp.Or(q.User, strconv.Itoa(q.UID)), "user"); q.Login != "" {
+		process.Login = new(idOf(users, q.Login, "user"))
+	}
+	for _, group := range q.Groups {
+		process.Groups = append(process.Groups, idOf(groups, group, "group"))
+	}
+	return process, err
 }
 
 // realPath returns the first file that a path stands for, or "" for no path.
@@ -156,8 +174,10 @@ func conditions(program *spec.Program) string {
 	if program.Cwd != nil {
 		needs = append(needs, "the working directory "+program.Cwd.Pattern)
 	}
-	if program.User != "" {
-		needs = append(needs, "the user "+program.User)
+	for i, names := range [][]string{program.Users, program.Groups, program.Logins} {
+		if names != nil {
+			needs = append(needs, [...]string{"the user ", "the group ", "the login "}[i]+cmp.Or(strings.Join(names, " or "), "of nobody"))
+		}
 	}
 	if program.Unit != "" {
 		needs = append(needs, "the unit "+program.Unit)

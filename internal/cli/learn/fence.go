@@ -13,18 +13,21 @@ import (
 	"github.com/lintel/lintel/internal/cli/policytext"
 	"github.com/lintel/lintel/internal/cli/workdir"
 	"github.com/lintel/lintel/internal/filetree"
+	"github.com/lintel/lintel/internal/kind"
 	"github.com/lintel/lintel/internal/plan"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
 
-// Fence collects the files that one unit or program uses. It is not safe for concurrent use.
+// Fence collects all that one unit or program uses. It is not safe for concurrent use.
 type Fence struct {
 	caveats
 	name, unit, exe string
 	// reads and writes lead from each path of the fence to why it needs a look, or to "".
-	reads, writes map[string]string
-	started       bool
+	reads, writes, runs map[string]string
+	// These are the same for its other confinements.
+	connects, listens, capabilities map[string]string
+	started                         bool
 }
 
 // NewFence takes a unit or an executable.
@@ -38,7 +41,10 @@ func NewFence(unit, exe string) (f *Fence, err error) {
 		}
 	}
 	name := policytext.Namer{}.Name(cmp.Or(exe, strings.TrimSuffix(unit, ".service")))
-	f = &Fence{name: name, unit: unit, exe: exe, reads: map[string]string{}, writes: map[string]string{}}
+	f = &Fence{name: name, unit: unit, exe: exe}
+	for _, list := range []*map[string]string{&f.reads, &f.writes, &f.runs, &f.connects, &f.listens, &f.capabilities} {
+		*list = map[string]string{}
+	}
 	return f, validate(f.Policy())
 }
 
@@ -56,8 +62,18 @@ func (f *Fence) Observe(event sensor.Event) (changed bool) {
 	case event.Kind == sensor.Access:
 		f.started = f.started || f.isStart(event)
 	case event.Kind != sensor.Violation:
-	case event.Operation == policy.Trace || event.Reason == plan.ReasonWayOut:
-		f.caveat(fmt.Sprintf("Review: %s tried to %s, which no fence allows.", event.Process.Executable, cmp.Or(event.FileOperation, "trace a process")))
+	case event.Operation == policy.Connect:
+		return f.noteConnect(event)
+	case event.Operation == policy.Listen && event.Peer.IsValid():
+		return addPeer(f.listens, event.Peer)
+	case event.Operation == policy.Capability:
+		return addItem(f.capabilities, event.TargetName, "")
+	case event.Operation == policy.Socket:
+		return addItem(f.capabilities, "net_raw", "it made a raw socket, which reaches any address")
+	case !slices.Contains([]policy.Operation{policy.Read, policy.Write, policy.Run}, event.Operation) || event.Reason == plan.ReasonWayOut:
+		f.caveat(fmt.Sprintf("Review: %s tried to %s, which no confinement allows.", event.Process.Executable, cmp.Or(forbiddenDeeds[event.Operation], event.FileOperation)))
+	case strings.HasSuffix(event.Rule, "."+kind.OnlyRuns.Key):
+		return f.noteRun(nameableStart(event.Path, event.PathCut))
 	case event.Operation != policy.Write:
 		return f.noteRead(nameableStart(event.Path, event.PathCut))
 	default:
@@ -66,6 +82,18 @@ func (f *Fence) Observe(event sensor.Event) (changed bool) {
 		}
 	}
 	return changed
+}
+
+var forbiddenDeeds = map[policy.Operation]string{
+	policy.Trace: "reach into another process", policy.Signal: "signal another program", policy.Load: "load a module", policy.BPF: "call bpf",
+	policy.Listen: "listen on a socket that has no IP address",
+}
+
+func (f *Fence) noteRun(file string) bool {
+	if home := homeOf(file); slices.Contains(namedWhole, home) {
+		return widen(f.runs, home, fmt.Sprintf("it ran %.120s, and may run whatever it writes there", file))
+	}
+	return !holdsUsersFiles(file) && widen(f.runs, file, "")
 }
 
 func (f *Fence) isStart(event sensor.Event) bool {
@@ -91,8 +119,8 @@ const mostListed = 3
 
 func (f *Fence) noteWrite(file string, event sensor.Event) bool {
 	target, home := nameableStart(file, event.PathCut), homeOf(file)
-	// Names that come and go are seldom the same twice.
-	passing := !slices.Contains([]string{"open", "create", "truncate", "chmod", "chown", "utimes"}, event.FileOperation)
+	// Names that are made, or come and go, are seldom the same twice.
+	passing := !slices.Contains([]string{"open", "truncate", "chmod", "chown", "utimes"}, event.FileOperation)
 	switch dir := path.Dir(target); {
 	case holdsUsersFiles(target):
 		f.caveat(fmt.Sprintf("Review: it changed %.120s. That is left out, since a fence would have to hold all of %s.", file, target))
@@ -124,7 +152,8 @@ func (f *Fence) Policy() string {
 	program := policytext.Entry{Key: f.name}
 	program.AddText("unit", f.unit)
 	program.AddText("exe", f.exe)
-	program.Entries = append(program.Entries, listEntry("only_reads", reads), listEntry("only_writes", f.writes))
+	program.Entries = append(program.Entries, listEntry(kind.OnlyReads.Key, reads), listEntry(kind.OnlyWrites.Key, f.writes), listEntry(kind.OnlyRuns.Key, f.runs),
+		listEntry(kind.OnlyConnects.Key, f.connects), listEntry(kind.OnlyListens.Key, f.listens), listEntry(kind.OnlyCapabilities.Key, f.capabilities))
 	file.Entries = append(file.Entries, policytext.Entry{Key: "programs", Entries: []policytext.Entry{program}})
 	return file.String()
 }

@@ -3,6 +3,7 @@ package learn
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -81,6 +82,37 @@ func TestAFenceIsShortHoldsWhatWasSeenAndMarksEachWiderWrite(t *testing.T) {
 			if !slices.ContainsFunc(writes, func(item string) bool { return isWithin(file, item) }) || len(lines) > 60 {
 				t.Fatalf("seed %d: %s is missing, or this is too long:\n%s", seed, file, text)
 			}
+		}
+	}
+}
+
+func TestEveryKindOfConfinementIsLearnt(t *testing.T) {
+	f, _ := NewFence("db", "")
+	for _, event := range []sensor.Event{
+		{Operation: policy.Connect, Peer: netip.MustParseAddrPort("127.0.0.1:6379")},
+		{Operation: policy.Connect, Peer: netip.MustParseAddrPort("10.0.0.1:40001")},
+		{Operation: policy.Connect, Path: "/run/postgresql/.s.PGSQL.5432"},
+		{Operation: policy.Connect, TargetName: "@bus"},
+		{Operation: policy.Listen, Peer: netip.MustParseAddrPort("[::]:80")},
+		{Operation: policy.Capability, TargetName: "setuid"},
+		{Operation: policy.Run, Path: "/usr/bin/gzip", Rule: "programs.db.only_runs"},
+		{Operation: policy.Write, Path: "/var/lib/db/hit-1", FileOperation: "create"},
+	} {
+		event.Kind = sensor.Violation
+		f.Observe(event)
+	}
+	parsed, err := policy.Parse(policy.Source{Data: []byte(f.Policy())})
+	if err != nil {
+		t.Fatalf("%v\n%s", err, f.Policy())
+	}
+	for of, want := range map[*kind.Kind]int{kind.OnlyConnects: 4, kind.OnlyListens: 1, kind.OnlyCapabilities: 1, kind.OnlyRuns: 1, kind.OnlyWrites: 1} {
+		if got := parsed.Programs[0].Confinements[of]; len(got.Addresses)+len(got.Paths)+len(got.Names) != want {
+			t.Errorf("%s has %+v", of.Key, got)
+		}
+	}
+	for _, item := range []string{`- "10.0.0.1"`, "- /run/postgresql\n", "- /var/lib/db\n"} {
+		if !strings.Contains(f.Policy(), item) {
+			t.Errorf("%q is missing from:\n%s", item, f.Policy())
 		}
 	}
 }

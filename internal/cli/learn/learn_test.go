@@ -91,3 +91,11 @@ func FuzzPolicyIsValid(f *testing.F) {
 		}
 	})
 }
+
+func TestASocketAmongThePathsIsLearntAsConnect(t *testing.T) {
+	l, _ := New([]string{"/run/**/*.sock"})
+	l.Observe(sensor.Event{Kind: sensor.Violation, Operation: policy.Connect, Path: "/run/a/b/db.sock", Process: sensor.Process{Executable: "/opt/client"}})
+	if !strings.Contains(l.Policy(), "connect: [/opt/client]") {
+		t.Error(l.Policy())
+	}
+}

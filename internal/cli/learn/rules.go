@@ -19,7 +19,7 @@ func coverage(path string) *regexp.Regexp {
 		real = path
 	}
 	pattern := func(path string) string {
-		return strings.ReplaceAll(regexp.QuoteMeta(escape.String(strings.TrimSuffix(path, "/"))), `\*`, `[^/]*`)
+		return strings.NewReplacer(`/\*\*`, `(/.*)?`, `\*`, `[^/]*`).Replace(regexp.QuoteMeta(escape.String(strings.TrimSuffix(path, "/"))))
 	}
 	return regexp.MustCompile(fmt.Sprintf("^(%s|%s)(/|$)", pattern(path), pattern(real)))
 }
@@ -35,11 +35,15 @@ func (r *rule) allows(p *program, operation policy.Operation) bool {
 }
 
 var ruleKinds = map[policy.Operation]string{
-	policy.Read: "files", policy.Write: "files", policy.Run: "files", policy.Connect: "addresses", policy.Use: "devices",
+	policy.Read: "files", policy.Write: "files", policy.Run: "files", policy.Connect: "addresses", policy.Listen: "addresses",
+	policy.Use: "devices",
 }
 
 func (l *Learner) ruleFor(event sensor.Event, target string) *rule {
 	kind := ruleKinds[event.Operation]
+	if event.Operation == policy.Connect && event.Path != "" {
+		kind = "files"
+	}
 	if l.fixed {
 		if kind != "files" {
 			return nil

@@ -82,7 +82,8 @@ func (p *program) warnings() []string {
 }
 
 var pastTense = map[policy.Operation]string{
-	policy.Read: "read", policy.Write: "wrote", policy.Run: "ran", policy.Connect: "connected to", policy.Use: "used",
+	policy.Read: "read", policy.Write: "wrote", policy.Run: "ran", policy.Connect: "connected to", policy.Listen: "listened on",
+	policy.Use: "used",
 }
 
 func (r *rule) entry() policytext.Entry {
@@ -92,7 +93,7 @@ func (r *rule) entry() policytext.Entry {
 	}
 	entry.AddList(r.kind, slices.Sorted(slices.Values(r.targets)))
 	warned := map[*program]bool{}
-	for _, operation := range []policy.Operation{policy.Read, policy.Write, policy.Run, policy.Connect, policy.Use} {
+	for _, operation := range []policy.Operation{policy.Read, policy.Write, policy.Run, policy.Connect, policy.Listen, policy.Use} {
 		var names, comments []string
 		for _, g := range r.grants {
 			// Write includes read, and two identities may share a bare path.

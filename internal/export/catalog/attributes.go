@@ -28,7 +28,7 @@ const LabelPrefix = "lintel.rule.label."
 // The attributes.
 var (
 	Rule      = defineAttribute("security_rule.name", "The rule that decided. Built-in rules begin with `lintel.`, `harden.` or `programs.`.")
-	Operation = defineAttribute("lintel.operation", "`read`, `write`, `run`, `connect`, `use`, `ptrace`, `map`, `bpf` or `signal`.")
+	Operation = defineAttribute("lintel.operation", "`read`, `write`, `run`, `connect`, `listen`, `use`, `ptrace`, `map`, `bpf`, `signal`, `capability`, `load`, `socket` or `unshare`.")
 	Action    = defineAttribute("lintel.action", "`deny`, `audit`, `kill`, `isolate` or `quiet`.")
 	Count     = defineAttribute("lintel.count", "How many identical attempts the record stands for; in a loss record, how many violations were lost.")
 	UID       = defineAttribute("log.record.uid", "Unique to the record, and the same when it is delivered twice.")
@@ -43,9 +43,10 @@ var (
 	OldPath       = defineAttribute("lintel.file.old_path", "The source of a rename or a link. `file.path` is the end that the rule covers.")
 	NewPath       = defineAttribute("lintel.file.new_path", "Its destination.")
 	PathCut       = defineAttribute("lintel.path.cut", "True when the path was too long and its end is missing.")
-	PeerAddress   = defineAttribute("network.peer.address", "The address of a connection's target.")
+	PeerAddress   = defineAttribute("network.peer.address", "The address to connect to, or to listen on.")
 	PeerPort      = defineAttribute("network.peer.port", "Its port.")
 	TargetPID     = defineAttribute("lintel.target.pid", "The process that was to be traced or signalled.")
+	TargetName    = defineAttribute("lintel.target.name", "A capability, a kind of socket, or an abstract socket as `@name`.")
 	Program       = defineAttribute("lintel.program", "The program, as the policy names it.")
 
 	PID              = defineAttribute("process.pid", "The process, as the host numbers it.")

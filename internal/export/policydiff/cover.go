@@ -81,7 +81,7 @@ func (c *cover) overPath(target spec.Path, own string) (outer []*spec.Rule) {
 	}
 	for _, paths := range candidates {
 		for pattern, rule := range paths {
-			if mayHold(pattern, target.Pattern) && strings.Count(pattern, "/") >= strings.Count(nearest, "/") {
+			if mayHold(pattern, target.Pattern) && (strings.Count(pattern, "/") >= strings.Count(nearest, "/") || strings.Contains(pattern, "**")) {
 				outer = append(outer, rule)
 			}
 		}
@@ -95,6 +95,9 @@ func mayHold(outer, inner string) bool {
 		var a, b string
 		a, outer, _ = strings.Cut(outer, "/")
 		b, inner, _ = strings.Cut(inner, "/")
+		if a == "**" || b == "**" {
+			return true
+		}
 		areBothWild := strings.Contains(a, "*") && strings.Contains(b, "*")
 		if a != b && !areBothWild && !filetree.Matches(a, "*", b) && !filetree.Matches(b, "*", a) {
 			return false

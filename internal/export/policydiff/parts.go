@@ -93,13 +93,15 @@ func identities(programs []*spec.Program) (prints []uint64) {
 	for _, program := range programs {
 		who := *program
 		who.Name, who.Action, who.LogOpens, who.LogExecs = "", "", false, false
-		who.Layer, who.Confinements = nil, nil
+		who.Layer, who.Confinements, who.Severity, who.Labels = nil, nil, "", nil
 		prints = append(prints, fingerprint(who))
 	}
 	return prints
 }
 
-func targets(t spec.Targets) []uint64 { return slices.Concat(each(t.Paths), each(t.Addresses)) }
+func targets(t spec.Targets) []uint64 {
+	return slices.Concat(each(t.Paths), each(t.Addresses), each(t.Names))
+}
 
 func each[T any](items []T) (prints []uint64) {
 	for _, item := range items {

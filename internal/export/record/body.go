@@ -19,10 +19,15 @@ var outcomes = map[policy.Action]string{
 }
 
 var verbs = map[policy.Operation]string{
-	policy.Connect: "connect to",
-	policy.Trace:   "trace",
-	policy.Map:     "map executable memory",
-	policy.BPF:     "call bpf",
+	policy.Connect:    "connect to",
+	policy.Trace:      "trace",
+	policy.Map:        "map executable memory",
+	policy.BPF:        "call bpf",
+	policy.Listen:     "listen on",
+	policy.Capability: "use the capability",
+	policy.Load:       "load into the kernel",
+	policy.Socket:     "make a socket of the kind",
+	policy.Unshare:    "make a user namespace",
 }
 
 // describe writes the one line that a person reads first.
@@ -49,7 +54,7 @@ func describe(e sensor.Event, actor string) string {
 }
 
 func deed(e sensor.Event) string {
-	target := Shorten(e.Path)
+	target := Shorten(cmp.Or(e.Path, e.TargetName))
 	switch {
 	case e.Peer.IsValid():
 		target = e.Peer.String()

@@ -39,6 +39,7 @@ func textFields(e *sensor.Event) []textField {
 		{catalog.FileOperation, &e.FileOperation},
 		{catalog.OldPath, &e.OldPath},
 		{catalog.NewPath, &e.NewPath},
+		{catalog.TargetName, &e.TargetName},
 		{catalog.Program, &e.Program},
 		{catalog.Reason, &e.Reason},
 		{catalog.UID, &e.ID},

@@ -31,7 +31,7 @@ type Answer struct {
 
 func main() {
 	for _, group := range []map[string]operation{
-		fileOperations, ringOperations, processOperations, networkOperations, familyOperations, floodOperations,
+		fileOperations, ringOperations, processOperations, networkOperations, familyOperations, floodOperations, privilegeOperations,
 	} {
 		maps.Copy(operations, group)
 	}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Connecting or sending to a Unix socket that has a name.
+#pragma once
+
+#include "hooks/hook.h"
+#include "judge/contain.h"
+#include "tree/locate.h"
+
+#define MAX_SOCKET_NAME 107
+
+struct name_hasher {
+	u64 name;
+	u64 running;
+	u64 hash;
+};
+
+// FNV-1a. It leaves out the NULs with which some servers pad their name.
+static long hash_name_byte(u32 round, struct name_hasher *hasher)
+{
+	u8 byte = 0;
+
+	bpf_probe_read_kernel(&byte, 1, (void *)hasher->name + round);
+	hasher->running = (hasher->running ^ byte) * 0x100000001b3;
+	if (byte)
+		hasher->hash = hasher->running;
+	return ROUND_NEXT;
+}
+
+// An abstract name follows a family and a NUL.
+#define ABSTRACT_NAME_OFFSET (sizeof(u16) + 1)
+
+static __always_inline u64 abstract_name(u64 peer)
+{
+	return PEEK(unix_sock, peer, addr) + bpf_core_field_offset(struct unix_address, name) +
+	       ABSTRACT_NAME_OFFSET;
+}
+
+__noinline u32 abstract_name_size(u64 peer)
+{
+	u32 size = PEEK(unix_address, PEEK(unix_sock, peer, addr), len) - ABSTRACT_NAME_OFFSET;
+
+	return size <= MAX_SOCKET_NAME ? size : 0;
+}
+
+__noinline u32 programs_listing(u64 peer, u64 generation)
+{
+	struct name_hasher hasher = {abstract_name(peer), 0xcbf29ce484222325 + unknown_zero(),
+				     unknown_zero()};
+
+	bpf_loop(abstract_name_size(peer), hash_name_byte, &hasher, 0);
+	return piece_value(LINK_ABSTRACT_SOCKETS, hasher.hash, generation);
+}
+
+__noinline bool decide_abstract(u64 peer, u64 generation)
+{
+	u32 allowed = programs_listing(peer, generation);
+
+	return ENFORCE(judge_containment(peer, allowed, OP_CONNECT | turns, generation),
+		       act(verdict, generation, 0, abstract_name_size(peer), abstract_name(peer)));
+}
+
+// As with an open, a confinement's verdict is of a second target: the file as the socket's maker saw it.
+__noinline u64 judge_socket_file(u64 peer, u32 place, u32 turns, u64 generation)
+{
+	struct node *node = node_at(generation, node_of(place));
+	u64 allowed = node ? (u64)node->writable_by << 32 | node->connectable_by : SET_NOBODY;
+	u64 verdict = of_second(judge_containment(peer, allowed, OP_CONNECT | turns, generation));
+
+	if (!(place & PLACE_COVERED))
+		return verdict;
+	turns |= ownership_through(PEEK(unix_sock, peer, path.mnt), PEEK(unix_sock, peer, path.dentry), place,
+				   generation);
+	return sooner(judge_place(place, OP_CONNECT | turns, generation), verdict);
+}
+
+__noinline bool act_on_socket_file(u64 verdict, u64 peer, u64 generation)
+{
+	return act(verdict, generation, PEEK(unix_sock, peer, path.dentry),
+		   is_of_second(verdict) ? PEEK(unix_sock, peer, path.mnt) : 0, 0);
+}
+
+__noinline bool decide_socket_file(u64 peer, u32 place, u64 generation)
+{
+	return ENFORCE(judge_socket_file(peer, place, turns, generation),
+		       act_on_socket_file(verdict, peer, generation));
+}
+
+static __always_inline int guard_unix_peer(u64 peer)
+{
+	u64 generation = active_generation(), dentry;
+
+	if (!generation || !LOAD(unix_sock, peer, addr))
+		return 0;
+	if (!(dentry = LOAD(unix_sock, peer, path.dentry)))
+		return errno_if(process_of(bpf_get_current_task()) && decide_abstract(peer, generation),
+				EPERM);
+	return errno_if(decide_socket_file(peer, locate(dentry, generation, PLACE_BRANCH), generation),
+			EPERM);
+}
+
+SEC("lsm/unix_stream_connect")
+int unix_connects(u64 *context)
+{
+	return guard_unix_peer(ARGUMENT(1));
+}
+
+// This is asked at a connect and at each send. An answer to a socket that is connected to this one is free.
+SEC("lsm/unix_may_send")
+int unix_sends(u64 *context)
+{
+	u64 peer = LOAD(socket, ARGUMENT(1), sk);
+
+	return LOAD(unix_sock, peer, peer) == LOAD(socket, ARGUMENT(0), sk) ? 0 : guard_unix_peer(peer);
+}
+
+__noinline int note_binding(u64 sock, u32 membership)
+{
+	struct program *program = program_of(membership, active_generation());
+	u64 key = binding_key(sock, membership);
+	u8 present = 1;
+
+	if (program && program->confinements[CONFINED_AT_ALL])
+		bpf_map_update_elem(&bindings, &key, &present, BPF_ANY);
+	return 0;
+}
+
+SEC("lsm/socket_bind")
+int unix_binds(u64 *context)
+{
+	u64 sock = LOAD(socket, ARGUMENT(0), sk);
+	struct process *process;
+
+	if (LOAD(sock, sock, __sk_common.skc_family) != AF_UNIX)
+		return 0;
+	process = process_of(bpf_get_current_task());
+	for (int i = 0; process && i < MAX_MEMBERSHIPS && process->memberships[i]; i++)
+		note_binding(sock, process->memberships[i]);
+	return 0;
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	socketPath     = "/bench/a/socket"
+	containsPolicy = smallPolicy + `programs:
+  confined: {exe: ` + confined + `, only_connects: [` + socketPath + `], only_capabilities: [dac_override, fowner, chown, sys_nice]}
+`
+	anyDepthPolicy = smallPolicy + `  secrets: {files: ["/bench/**/.env", "/bench/**/*.pem"]}` + "\n"
+)
+
+var containWorkloads = []workload{
+	{name: "Unix connect", start: connectToSocket},
+	{name: "Unix connect, confined", start: connectToSocket, program: confined},
+	{name: "chown, which takes a capability", start: giveAway},
+	{name: "chown, confined", start: giveAway, program: confined},
+}
+
+func benchContain(r *report) error {
+	results, err := measure(containWorkloads, bare, lintel(smallPolicy), lintel(containsPolicy))
+	if err != nil {
+		return err
+	}
+	r.begin("Added by sockets and capabilities", "bare call", "rules on files", "with a confinement", "share", "target")
+	for i, w := range containWorkloads {
+		base := results[i][0].Typical
+		small, added := results[i][1].Typical-base, results[i][2].Typical-base
+		r.row(w.name, base, small, added, percent(added/base), r.target(w.name, added <= 0.05*base, "5%%"))
+	}
+	return r.end()
+}
+
+func connectToSocket([]string) (operation, error) {
+	address := &unix.SockaddrUnix{Name: socketPath}
+	_ = os.Remove(socketPath) // An earlier worker may have left it.
+	listener, err := bind(address, unix.SOCK_STREAM)
+	var client int
+	return operation{
+		before: func(int) (err error) {
+			client, err = socketFor(address, unix.SOCK_STREAM)
+			return err
+		},
+		call: func(int) error { return unix.Connect(client, address) },
+		after: func(int) error {
+			server, _, err := unix.Accept(listener)
+			return errors.Join(err, unix.Close(client), unix.Close(server))
+		},
+	}, errors.Join(err, unix.Listen(listener, 1))
+}
+
+func giveAway([]string) (operation, error) {
+	const path = plain + ".owned"
+	return operation{call: func(i int) error { return unix.Chown(path, 1+i%2, -1) }}, touch(path)
+}
+
+var missDepths = []int{4, 16, 64, 256}
+
+func anyDepthWorkloads() []workload {
+	workloads := []workload{
+		{name: "in scope", paths: these(plain), start: reopen, most: 600},
+		{name: "in scope, with a name that ends as *.pem does", paths: these("/bench/a/b/c/same/item"), start: reopen, most: 600},
+	}
+	for _, depth := range missDepths {
+		workloads = append(workloads, workload{
+			name: fmt.Sprintf("a miss %d levels down", depth), count: 16 * batches, paths: these(deepDirectory(1, depth) + "/file"), start: reopenWithEmptyCache,
+		})
+	}
+	return workloads
+}
+
+func benchAnyDepth(r *report) error {
+	workloads := anyDepthWorkloads()
+	results, err := measure(workloads, bare, lintel(anyDepthPolicy))
+	if err != nil {
+		return err
+	}
+	r.begin("Added to open+close, under **/.env and **/*.pem", "Lintel", "each level", "target")
+	warm, first := len(workloads)-len(missDepths), 0.0
+	for i, w := range workloads {
+		added := results[i][1].Typical - results[i][0].Typical
+		if i < warm {
+			r.row(w.name, added, "-", openTarget(r, w, added, results[i][1]))
+			continue
+		}
+		each := added / float64(missDepths[i-warm])
+		first = cmp.Or(first, each)
+		r.row(w.name, added, each, r.target(w.name, each <= 1.1*first, "linear"))
+	}
+	return r.end()
+}
