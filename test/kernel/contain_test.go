@@ -142,11 +142,15 @@ func hidesOtherProcesses(w *world) {
 rules: {key: {files: [$D/key], read: [$D/granted, $D/sleep]}}`)
 	granted, other, service := w.start("$D/granted"), w.start("$D/other"), w.start("$D/service")
 	w.events()
-	other.want(allowed, "read /proc/"+granted.pid()+"/maps", "read /proc/"+service.pid()+"/environ", "sample "+service.pid())
-	other.want(refused, "read /proc/"+granted.pid()+"/environ")
+	// Newer kernels let CAP_PERFMON past any refusal of these files.
+	grantedUser, otherUser, serviceUser := w.start("$D/granted", asUser), w.start("$D/other", asUser), w.start("$D/service", asUser)
+	otherUser.want(allowed, "read /proc/"+grantedUser.pid()+"/maps", "read /proc/"+serviceUser.pid()+"/environ")
+	otherUser.want(refused, "read /proc/"+grantedUser.pid()+"/environ")
+	serviceUser.want(refused, "read /proc/"+otherUser.pid()+"/environ")
+	other.want(allowed, "sample "+service.pid())
 	other.want(barred, "sample "+granted.pid())
 	service.want(allowed, "read /proc/self/environ", "map-exec $D/lib/library", "map-exec $D/work/listed")
-	service.want(refused, "read /proc/"+other.pid()+"/environ", "map-exec $D/work/library")
+	service.want(refused, "map-exec $D/work/library")
 	other.want(allowed, "sample 0")
 	other.want(refused, "run $D/granted read $D/key")
 	w.wantEvents("violation lintel.trusted_process deny ptrace",
