@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/eval"
-	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -100,7 +99,6 @@ func TestAnExecutableWithNoKnownPathIsConfined(t *testing.T) {
 }
 
 func TestAProcessThatHasNoRoomForItsConfinementDoesNotGoOn(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := newWorld(t).site()
 	text := "programs:\n"
 	for i := range 10 {

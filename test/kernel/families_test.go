@@ -11,6 +11,9 @@ import (
 func TestNoKindOfSocketDialsPastThePolicy(t *testing.T) {
 	w := newWorld(t).keys()
 	guest.SkipWithoutModules(t)
+	if w.sh("find /usr/lib/modules -name 'smc.ko*'") == "" {
+		t.Skip("this kernel has no SMC")
+	}
 	w.sh("modprobe smc; modprobe rds; modprobe sctp; modprobe vsock_loopback")
 	w.programs("$D/bin/confined")
 	port := w.listen()

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/lintel/lintel/internal/host"
-	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/policy"
 )
 
@@ -18,7 +17,6 @@ func (w *world) follow() {
 }
 
 func TestAContainerThatIsFollowedIsJudgedAsAtALoad(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.programs("$D/box/bin/server", "$D/box/bin/other")
 	w.files("$D/srv/volumes/one/data/model", "$D/srv/volumes/one/free")

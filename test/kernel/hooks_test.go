@@ -7,8 +7,6 @@ import (
 
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
-
-	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 // links lists the kernel's BPF links, the newest last.
@@ -50,7 +48,6 @@ func sortedWords(text string) string {
 }
 
 func TestOnlyNeededHooksAreAttached(t *testing.T) {
-	guest.OnOneKernel(t)
 	const (
 		canary   = " task_getioprio"
 		tasks    = " task_alloc task_free bprm_creds_for_exec bprm_committed_creds"

@@ -1,5 +1,5 @@
-// Package kernel tests the kernel side's verdicts, in a guest on the oldest kernel and on the newest.
-// "make test" runs a few of them on the kernel of Debian's stable release.
+// Package kernel tests the kernel side's verdicts, in a guest on the oldest kernel. A few run on the newest too,
+// and in "make test" on the kernel of Debian's stable release.
 package kernel
 
 import (
@@ -8,8 +8,11 @@ import (
 	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
+// differBetweenKernels matches the tests of what docs/architecture.md lists under that name.
+const differBetweenKernels = "^Test(Binfmt|Verity|Containment|EveryOperation|ANewMountIsJudged|OpeningWithCreate|Overlay|AResolversProbe|ANameIsCovered|AMissBeneath)"
+
 func TestMain(m *testing.M) {
-	guest.MainOn(m, guest.OldestAndNewest, guest.Options{
+	guest.MainOn(m, guest.OldestAndNewest, differBetweenKernels, guest.Options{
 		KernelArgs: []string{"preempt=full"},
 		Binaries:   []string{"./test/kernel/actor", "./cmd/lintel"},
 		Packages:   []string{"bash", "coreutils", "python3-minimal", "dpkg", "xfsprogs", "btrfs-progs", "procps", "ncurses-base"},

@@ -484,7 +484,6 @@ func TestModel(t *testing.T) {
 }
 
 func TestModelWithLayers(t *testing.T) {
-	guest.OnOneKernel(t)
 	m := newModel(newWorld(t), 2)
 	m.layers = 3
 	m.newPolicy()
@@ -496,7 +495,6 @@ func TestModelWithLayers(t *testing.T) {
 }
 
 func TestModelAtAnyDepth(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := newWorld(t)
 	compared, copies := 0, 0
 	for seed := range uint64(scale(2, 10)) {
@@ -515,7 +513,6 @@ func TestModelAtAnyDepth(t *testing.T) {
 }
 
 func TestModelFindsEachMissingInvalidation(t *testing.T) {
-	guest.OnOneKernel(t)
 	t.Cleanup(func() { _ = sensor.Unload(pinDir) })
 	for _, c := range []struct {
 		name    string

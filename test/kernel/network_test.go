@@ -11,7 +11,6 @@ import (
 	"github.com/cilium/ebpf/btf"
 
 	"github.com/lintel/lintel/internal/eval"
-	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 // listen serves TCP on every address of the guest, which has only its loopback. It sends each client some bytes.
@@ -77,7 +76,6 @@ func TestEveryWayOfSendingAndEverySpellingIsJudgedAlike(t *testing.T) {
 
 // Connecting a UDP socket sends nothing, and the guest has no route but to itself.
 func TestAddressRulesAgreeWithTheEvaluator(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := newWorld(t).keys()
 	actors := []*actor{w.start("$D/bin/reader"), w.start("$D/bin/writer"), w.start("$D/bin/other")}
 	random := rand.New(rand.NewPCG(1, 3))

@@ -5,8 +5,6 @@ import (
 	"os"
 	"strconv"
 	"testing"
-
-	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 func descriptorPath(file *os.File) string {
@@ -72,7 +70,6 @@ func TestAUsersSymlinkIsNotFollowed(t *testing.T) {
 }
 
 func TestALargePolicyHolds(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := newWorld(t).keys()
 	text := "rules:\n"
 	for rule := range 1000 {

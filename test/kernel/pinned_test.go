@@ -12,7 +12,6 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/testutil/guest"
 	"github.com/lintel/lintel/sensor"
 )
 
@@ -34,7 +33,6 @@ func (w *world) restart(cacheEntries int) {
 }
 
 func TestEnforcementOutlivesTheSensor(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.sensor.SetNote([]byte("signed"))
 	w.enforce(keysPolicy)
@@ -114,7 +112,6 @@ rules:
 }
 
 func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	const text = "programs: {p: {exe: $D/bin/reader, inherit: true}}\nrules: {keys: {files: [$D/srv/keys], read: [p]}}"
 	w.enforce(text)
@@ -148,8 +145,6 @@ func TestAnUpgradeNeedsOnlyWhatTheFormatFixes(t *testing.T) {
 }
 
 func TestAFullProcessTableFailsClosed(t *testing.T) {
-	guest.OnOneKernel(t)
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.programs("$D/bin/confined")
 	w.enforce("programs: {c: {exe: $D/bin/confined, only_runs: []}}" + keysPolicy)
@@ -176,7 +171,6 @@ func TestAFullProcessTableFailsClosed(t *testing.T) {
 }
 
 func TestAChangeThatFailsHalfWayLendsItsIdsToNoOtherProgram(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	w.enforce(keysPolicy)
 	user := w.start("$D/bin/other", asUser)

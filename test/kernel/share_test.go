@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 // crowd stands in for so many of root's processes that only this many entries are left. Forking them takes minutes.
@@ -36,7 +35,6 @@ func (w *world) crowd(left int) {
 }
 
 func TestOneUserCannotFillTheTableOfProcesses(t *testing.T) {
-	guest.OnOneKernel(t)
 	w := pinnedWorld(t)
 	const text = `programs: {user: {user: user, only_connects: []}}
 rules: {keys: {files: [$D/srv/keys], read: [$D/bin/reader]}}`

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -34,18 +33,6 @@ func SkipUnlessSoak(t *testing.T) {
 	}
 }
 
-// laterKernel is set in a guest whose tests have already run on another kernel.
-const laterKernel = "GUEST_LATER_KERNEL"
-
-// OnOneKernel is for a slow test in the guest whose subject does not depend on the kernel. Of several kernels,
-// only the oldest, whose verifier is the quickest, runs it, unless SOAK or GUEST_KERNEL is set.
-func OnOneKernel(t *testing.T) {
-	t.Helper()
-	if os.Getenv(laterKernel) == "true" && !Soak() && os.Getenv("GUEST_KERNEL") == "" {
-		t.Skip("the oldest kernel runs this")
-	}
-}
-
 // SkipWithoutModules is for a test in the guest that needs a filesystem or a driver which is not built in.
 // Debian withdraws a kernel's modules sooner than its image.
 func SkipWithoutModules(t *testing.T) {
@@ -57,10 +44,11 @@ func SkipWithoutModules(t *testing.T) {
 
 // Main is a package's TestMain. On the host it runs the test binary in a guest, and exits.
 // In the guest it runs the tests, with the package's testdata in their working directory.
-func Main(m *testing.M, options Options) { MainOn(m, UsualKernels, options) }
+func Main(m *testing.M, options Options) { MainOn(m, UsualKernels, ".", options) }
 
-// MainOn is Main for tests that run on each of several kernels.
-func MainOn(m *testing.M, list func() []string, options Options) {
+// MainOn is Main for tests that run on each of several kernels. Those after the first run only the tests that match
+// again, unless SOAK, GUEST_KERNEL or -run is given.
+func MainOn(m *testing.M, list func() []string, again string, options Options) {
 	if Inside() {
 		os.Exit(m.Run())
 	}
@@ -72,11 +60,15 @@ func MainOn(m *testing.M, list func() []string, options Options) {
 	status := 0
 	for i, kernel := range kernels {
 		options.Kernel = kernel
-		os.Setenv(laterKernel, strconv.FormatBool(i > 0))
-		err := runTests(options)
+		flags := slices.DeleteFunc(slices.Clone(os.Args[1:]), namesHostFile)
+		if i > 0 && !Soak() && os.Getenv("GUEST_KERNEL") == "" {
+			// A later flag overrides this one.
+			flags = slices.Insert(flags, 0, "-test.run="+again)
+		}
+		err := runTests(options, flags)
 		if isStaleBreakpoint(err) {
 			progress("the emulator ran a breakpoint that the kernel had removed, so the tests start again: %v", err)
-			err = runTests(options)
+			err = runTests(options, flags)
 		}
 		if err != nil {
 			progress("FAIL on Linux %s: %v", options.Kernel, err)
@@ -92,7 +84,7 @@ func isStaleBreakpoint(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "int3: 0000 [#1]") && !strings.Contains(err.Error(), "cc <cc> cc")
 }
 
-func runTests(options Options) error {
+func runTests(options Options, flags []string) error {
 	checkout, err := toolcache.Checkout()
 	if err != nil {
 		return err
@@ -120,7 +112,7 @@ func runTests(options Options) error {
 	}
 	defer g.Close()
 	progress("testing on Linux %s", options.Kernel)
-	command := g.Command(context.Background(), program, slices.DeleteFunc(slices.Clone(os.Args[1:]), namesHostFile)...)
+	command := g.Command(context.Background(), program, flags...)
 	command.Dir, command.Stdout, command.Stderr = dir, os.Stdout, os.Stderr
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return !strings.HasPrefix(variable, "SOAK=") && !strings.HasPrefix(variable, "GUEST_")
