@@ -164,7 +164,7 @@ func TestAHoldShowsAndCanBeReleased(t *testing.T) {
 	})
 	const scrape = "wget -qO- http://127.0.0.1:9464/metrics | grep "
 	rig.Shell(t, scrape+"'^lintel_container_hold_longest_seconds.* [0-9.]*[1-9]'; lintel status", "held: "+c.id[:12])
-	rig.Shell(t, "lintel relax --for 1h")
+	rig.Shell(t, "lintel relax --for 1h --reason test")
 	c.wantExit(0)
 	rig.Shell(t, scrape+"'^lintel_container_holds_total.* 1$'; lintel relax --for 0")
 
