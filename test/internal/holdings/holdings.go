@@ -38,7 +38,8 @@ func Of(pid int) (c Count, err error) {
 	return c, errors.Join(err, statusErr)
 }
 
-// Exceeds leaves slack for the machine's other processes and connections, and for the Go heap's working size.
+// Exceeds leaves slack for the machine's other processes and connections, for the Go heap's working size,
+// and for the watch on directories, which a sensor opens at its first poll.
 func (c Count) Exceeds(before Count) bool {
-	return c.Maps > before.Maps || c.Entries > before.Entries+3 || c.Descriptors > before.Descriptors || c.HeapMiB > before.HeapMiB+12
+	return c.Maps > before.Maps || c.Entries > before.Entries+3 || c.Descriptors > before.Descriptors+1 || c.HeapMiB > before.HeapMiB+12
 }
