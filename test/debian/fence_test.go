@@ -38,8 +38,9 @@ func TestServicesServeInsideLearntFences(t *testing.T) {
 	m.Run(exercise, "Welcome to nginx", "OK\nOK")
 	wantNoRecords(t, m)
 	for _, unit := range fencedUnits {
-		m.Fails(asUnit(unit, "cat /home/user/diary"), "cat: /home/user/diary: Permission denied")
-		m.Fails(asUnit(unit, "touch /etc/cron.d/"+unit), "/etc/cron.d/"+unit+"': Permission denied")
+		m.Fails(asUnit(unit, "cat /etc/passwd"), "cat: Permission denied")
+		m.Fails(asUnit(unit, "read line </home/user/diary"), "/home/user/diary: Permission denied")
+		m.Fails(asUnit(unit, "echo >/etc/cron.d/"+unit), "/etc/cron.d/"+unit+": Permission denied")
 	}
 }
 
