@@ -27,14 +27,15 @@ func mountNamespace(pid int) uint32 {
 	return uint32(status.Ino)
 }
 
+const forkedWithoutExec = 0x40
+
 // runsItsProgram is false while a container's first process is still the runtime's, and may have the host's root.
 func runsItsProgram(pid int) bool {
 	stat, err := statOf(pid)
-	return err == nil && !hasYetToExec(pid) && mountNamespace(pid) != mountNamespace(stat.PPID)
+	return err == nil && stat.Flags&forkedWithoutExec == 0 && mountNamespace(pid) != mountNamespace(stat.PPID)
 }
 
 func hasYetToExec(pid int) bool {
-	const forkedWithoutExec = 0x40
 	stat, err := statOf(pid)
 	return err == nil && stat.Flags&forkedWithoutExec != 0
 }

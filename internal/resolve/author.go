@@ -45,7 +45,7 @@ func (c *resolution) newAuthor(policy *spec.Policy, tenant *spec.Tenant) *author
 	count := len(policy.Programs)
 	a := &author{
 		resolution: c, policy: policy, tenant: tenant, builtIn: plan.BuiltIn,
-		scopes: map[string]*scope{}, layers: map[*spec.Layer]*plan.Layer{},
+		scopes: map[string]*scope{}, layers: map[*spec.Layer]*plan.Layer{}, selections: map[string]int{},
 		definitions: make(map[int]*spec.Program, count), indexes: make(map[*spec.Program]int, count),
 		trust: make(map[int]spec.Action, count), protections: map[protection]*plan.Rule{},
 	}

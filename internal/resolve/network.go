@@ -21,9 +21,6 @@ type namedNetwork struct {
 
 func (a *author) claimAddresses(source *spec.Rule, rule *plan.Rule) {
 	selector := source.Container.Canonical()
-	if a.selections == nil {
-		a.selections = map[string]int{}
-	}
 	if source.Container != nil {
 		index, isKnown := a.selections[selector]
 		selected := &spec.Program{Name: "lintel.selected", Container: source.Container}

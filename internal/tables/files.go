@@ -219,7 +219,7 @@ func (b *builder) addTree(at spot, entries []entry, above *inherited, twin *twin
 	here := b.inherit(above, claims, mark)
 	var tree subtree
 	if len(beneath) > 0 {
-		tree = b.addBranch(at, own, beneath, here, twin)
+		tree = b.addBranch(at, own, beneath, here, mark, twin)
 	} else {
 		tree.place = placeOf(b.addFileNode(at, &here, mark), &here)
 	}
@@ -248,13 +248,12 @@ func placeOf(node uint32, here *inherited) uint32 {
 }
 
 // addBranch adds a node that has children, unless one that is just like it can stand for it.
-func (b *builder) addBranch(at spot, own, beneath []entry, here inherited, twin *twin) (tree subtree) {
+func (b *builder) addBranch(at spot, own, beneath []entry, here inherited, mark *plan.Mark, twin *twin) (tree subtree) {
 	scope := b.unfold(beneath)
 	key, recurs := b.recurrence(at, own, scope, &here)
 	if place := b.tree.recurring[key]; recurs && place != 0 {
 		return subtree{place: place}
 	}
-	_, mark, _ := splitOwn(own)
 	index := b.addFileNode(at, &here, mark)
 	b.Nodes[index].Suffixes = b.listOfSuffixes(scope.suffixes)
 	tree.place, tree.readers = placeOf(index, &here)|uint32(branchFlags(scope.entries, twin)), scope.readers

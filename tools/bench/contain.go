@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 
@@ -38,22 +37,9 @@ func benchContain(r *report) error {
 	return r.end()
 }
 
-func connectToSocket([]string) (operation, error) {
-	address := &unix.SockaddrUnix{Name: socketPath}
+func connectToSocket(paths []string) (operation, error) {
 	_ = os.Remove(socketPath) // An earlier worker may have left it.
-	listener, err := bind(address, unix.SOCK_STREAM)
-	var client int
-	return operation{
-		before: func(int) (err error) {
-			client, err = socketFor(address, unix.SOCK_STREAM)
-			return err
-		},
-		call: func(int) error { return unix.Connect(client, address) },
-		after: func(int) error {
-			server, _, err := unix.Accept(listener)
-			return errors.Join(err, unix.Close(client), unix.Close(server))
-		},
-	}, errors.Join(err, unix.Listen(listener, 1))
+	return connect(&unix.SockaddrUnix{Name: socketPath})(paths)
 }
 
 func giveAway([]string) (operation, error) {
