@@ -387,4 +387,6 @@ func (t rigTracker) SetPolicy(p *policy.Policy) {
 	_ = t.step("set policy", func(s *rigState) { s.tracked = p })
 }
 
+func (rigTracker) CatchUp() {}
+
 func (t rigTracker) Describe(w *sensor.Workload) { w.Name = "named " + w.ID }

@@ -60,6 +60,7 @@ type kernel interface {
 type tracker interface {
 	Start(ctx context.Context, update containers.Update) error
 	SetPolicy(*policy.Policy)
+	CatchUp()
 	Describe(*sensor.Workload)
 	Status() status.Containers
 }

@@ -75,6 +75,9 @@ func (l *loop) reloadFor(by *sensor.Process, cause string, sign signing.Signer) 
 		// The file may have changed while the signature was fetched.
 		_ = l.askReload(l.afterChange())
 	}
+	if err == nil {
+		l.containers.CatchUp()
+	}
 	l.loadShadow()
 	l.reporter.catchUp(l.timing.record)
 	return err

@@ -134,8 +134,19 @@ func (c cgroup) empty() bool {
 	return os.IsNotExist(err) || strings.Contains(string(events), "populated 0")
 }
 
-func membersOf(dir string) (pids []int) {
-	members, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs"))
+func membersOf(dir string) []int { return idsIn(filepath.Join(dir, "cgroup.procs")) }
+
+// threads returns those in the cgroup and beneath it.
+func (c cgroup) threads() (ids []int) {
+	walkCgroups(c.dir, func(dir string) bool {
+		ids = append(ids, idsIn(filepath.Join(dir, "cgroup.threads"))...)
+		return true
+	})
+	return ids
+}
+
+func idsIn(path string) (pids []int) {
+	members, _ := os.ReadFile(path)
 	for member := range strings.FieldsSeq(string(members)) {
 		pid, _ := strconv.Atoi(member)
 		pids = append(pids, pid)

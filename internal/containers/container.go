@@ -53,10 +53,18 @@ func open(hostRoot string, a Announcement) (*container, error) {
 	if c.cgroup, err = findCgroup(hostRoot, a.PID, a.ID); err != nil {
 		return nil, err
 	}
-	if c.view, err = openView(a.PID, a.RootFS); err != nil {
-		return nil, err
+	if c.view, err = openView(hostRoot, a.PID, a); err == nil {
+		return c, nil
 	}
-	return c, nil
+	// The first thread may have ended, or have left part of the container out of its sight.
+	for _, thread := range c.cgroup.threads() {
+		if c.mountNamespace != 0 && mountNamespaceOfThread(thread) == c.mountNamespace {
+			if c.view, _ = openView(hostRoot, thread, a); c.view != nil {
+				return c, nil
+			}
+		}
+	}
+	return nil, err
 }
 
 // hear reports whether it is news to the policy.

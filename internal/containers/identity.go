@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lintel/lintel/internal/filetree"
 	"github.com/lintel/lintel/policy"
 	"github.com/lintel/lintel/sensor"
 )
@@ -57,6 +58,8 @@ type Announcement struct {
 	Started uint64
 	// RootFS is the container's root as that process sees it, if it has yet to make it its own.
 	RootFS string
+	// mounts are the last that a sensor has seen of it.
+	mounts []filetree.Mount
 }
 
 func (a Announcement) container() policy.Container {

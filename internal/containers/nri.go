@@ -113,7 +113,9 @@ func (s *nriSession) Synchronize(_ context.Context, pods []*api.PodSandbox, cont
 	for _, c := range containers {
 		// One that has yet to run its program is found when it does. A runtime takes one that is held for running.
 		if a := s.announcement(podsByID[c.GetPodSandboxId()], c); a.PID != 0 && c.GetState() != api.ContainerState_CONTAINER_CREATED && !hasYetToExec(a.PID) {
-			s.tracker.addRunning(a)
+			if err := s.tracker.addRunning(a); err != nil {
+				s.tracker.options.Log.Warn(mayLackRules, "container", a.ID, "error", err)
+			}
 		} else {
 			s.tracker.name(a.Workload)
 		}

@@ -20,10 +20,23 @@ func startTime(pid int) (uint64, error) {
 	return stat.Starttime, err
 }
 
-// mountNamespace is 0 for a process that has gone.
+// mountNamespace is 0 for a process that has ended. One can outlive its first thread, which then has no namespace.
 func mountNamespace(pid int) uint32 {
+	if namespace := mountNamespaceOfThread(pid); namespace != 0 {
+		return namespace
+	}
+	threads, _ := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		if namespace := mountNamespaceOfThread(thread.PID); namespace != 0 {
+			return namespace
+		}
+	}
+	return 0
+}
+
+func mountNamespaceOfThread(id int) uint32 {
 	var status unix.Stat_t
-	_ = unix.Stat(fmt.Sprintf("/proc/%d/ns/mnt", pid), &status)
+	_ = unix.Stat(fmt.Sprintf("/proc/%d/ns/mnt", id), &status)
 	return uint32(status.Ino)
 }
 
@@ -32,7 +45,8 @@ const forkedWithoutExec = 0x40
 // runsItsProgram is false while a container's first process is still the runtime's, and may have the host's root.
 func runsItsProgram(pid int) bool {
 	stat, err := statOf(pid)
-	return err == nil && stat.Flags&forkedWithoutExec == 0 && mountNamespace(pid) != mountNamespace(stat.PPID)
+	own := mountNamespace(pid)
+	return err == nil && stat.Flags&forkedWithoutExec == 0 && own != 0 && own != mountNamespace(stat.PPID)
 }
 
 func hasYetToExec(pid int) bool {

@@ -1,13 +1,13 @@
 package containers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -17,39 +17,77 @@ const (
 	fullScanInterval = 30 * time.Second
 	// scanRest keeps a host with very many cgroups from spending more than a small share of one CPU here.
 	scanRest = 20
+
+	mayLackRules = "a running container may lack its rules"
 )
 
 // sighting is a container's cgroup that the scan has seen.
 type sighting struct {
 	cgroup
-	// isBusy is set while another goroutine has the fields below.
-	isBusy    atomic.Bool
+	// busy is held by the goroutine that has the fields below.
+	busy      sync.Mutex
 	seen, due time.Time
 	isSettled bool
 	failure   string
 }
 
 // followCgroups finds the containers that no hold has stopped: those older than the policy, and all where it has no selector.
-func (t *Tracker) followCgroups(looked func()) {
-	var first sync.Once
+func (t *Tracker) followCgroups() {
 	sightings := map[uint64]*sighting{}
 	var count string
 	var scanned, rested time.Time
-	for again := true; again; again = t.pause(scanTick) {
+	for {
+		var looked func()
+		select {
+		case <-t.ctx.Done():
+			return
+		case looked = <-t.looks:
+		case <-time.After(scanTick):
+		}
+		isAsked := looked != nil
 		now, _ := os.ReadFile(filepath.Join(cgroupRoot(t.options.HostRoot), "cgroup.stat"))
-		if began := time.Now(); began.After(rested) && (string(now) != count || began.Sub(scanned) > fullScanInterval) {
+		if began := time.Now(); isAsked || began.After(rested) && (string(now) != count || began.Sub(scanned) > fullScanInterval) {
 			t.scan(sightings)
 			count, scanned, rested = string(now), began, time.Now().Add(scanRest*time.Since(began))
 		}
 		var settling sync.WaitGroup
 		for _, s := range sightings {
-			if !s.isBusy.Load() && !s.isSettled && time.Now().After(s.due) {
-				s.isBusy.Store(true)
-				settling.Go(func() { t.turns.take(s.owner, func() { t.settle(s) }); s.isBusy.Store(false) })
+			if isAsked || s.isDue() {
+				settling.Go(func() { t.settle(s) })
 			}
 		}
-		first.Do(func() { go func() { settling.Wait(); looked() }() })
+		if isAsked {
+			go func() { settling.Wait(); looked() }()
+		}
 	}
+}
+
+// lookNow calls looked once each container that runs now has been added, or has failed to be.
+func (t *Tracker) lookNow(looked func()) {
+	select {
+	case t.looks <- looked:
+	case <-t.ctx.Done():
+		looked()
+	}
+}
+
+// CatchUp returns once the containers that run now have their rules, or an engine has been too slow to name one.
+func (t *Tracker) CatchUp() {
+	if !hasSelectors(t.policy.Load()) {
+		return
+	}
+	looking, looked := context.WithTimeout(t.ctx, lookTimeout)
+	go t.lookNow(looked)
+	<-looking.Done()
+	_ = t.waitUntilPublished(t.ctx, false) // The caller of Start reports its own failures.
+}
+
+func (s *sighting) isDue() bool {
+	if !s.busy.TryLock() {
+		return false
+	}
+	defer s.busy.Unlock()
+	return !s.isSettled && time.Now().After(s.due)
 }
 
 func (t *Tracker) scan(sightings map[uint64]*sighting) {
@@ -65,36 +103,47 @@ func (t *Tracker) scan(sightings map[uint64]*sighting) {
 
 // settle adds a container once it runs its program. The longer that takes, the less often it tries.
 func (t *Tracker) settle(s *sighting) {
-	defer func() { s.due = time.Now().Add(min(time.Since(s.seen)/4, fullScanInterval)) }()
-	if c := t.runIn(s.id); c != nil && !c.lacksLabels.Load() {
-		s.isSettled = true
+	s.busy.Lock()
+	defer s.busy.Unlock()
+	if s.isSettled = s.isSettled || t.knowsAllOf(s.id); s.isSettled {
 		return
 	}
-	pid := s.firstProcess()
+	var err error
+	t.turns.take(s.owner, func() { err = t.addSighted(s.cgroup) })
+	s.due = time.Now().Add(min(time.Since(s.seen)/4, fullScanInterval))
+	// Any step can fail because a process has just ended, so only the outcome counts.
+	s.isSettled = errors.Is(err, errIgnored) || t.knowsAllOf(s.id)
+	if err != nil && !s.isSettled && !s.empty() && err.Error() != s.failure && hasSelectors(t.policy.Load()) {
+		s.failure = err.Error()
+		t.options.Log.Warn(mayLackRules, "container", s.containerID(), "error", err)
+	}
+}
+
+func (t *Tracker) knowsAllOf(cgroupID uint64) bool {
+	c := t.runIn(cgroupID)
+	return c != nil && !c.lacksLabels.Load()
+}
+
+func (t *Tracker) addSighted(group cgroup) error {
+	pid := group.firstProcess()
 	if !runsItsProgram(pid) {
-		return
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, apiTimeout)
 	defer cancel()
-	a, err := t.identify(ctx, s.cgroup, pid, func(Announcement) bool { return true })
-	if s.isSettled = err == nil || errors.Is(err, errIgnored); err == nil {
-		t.addRunning(a)
-		return
-	}
-	if s.isSettled || s.empty() {
-		return
-	}
-	if a.Engine == podman && a.Unnamed == "" {
+	a, err := t.identify(ctx, group, pid, func(Announcement) bool { return true })
+	switch {
+	case err == nil:
+		return t.addRunning(a)
+	case errors.Is(err, errIgnored):
+	case a.Engine == podman && a.Unnamed == "":
 		// Only its labels are missing.
 		a.LacksLabels = true
-		t.addRunning(a)
-	} else if a.ID != "" && s.owner == 0 {
+		return cmp.Or(t.addRunning(a), err)
+	case a.ID != "" && group.owner == 0:
 		t.name(a.Workload)
 	}
-	if p := t.policy.Load(); err.Error() != s.failure && hasSelectors(p) {
-		s.failure = err.Error()
-		t.options.Log.Warn("a running container is not fully identified, so a selector may miss it", "container", s.containerID(), "error", err)
-	}
+	return err
 }
 
 // turns lets each user have a few containers identified at a time, so that none can starve another, or root.

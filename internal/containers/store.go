@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/lintel/lintel/internal/filetree"
 )
 
 // Running containers are stored under the run directory, so that a restarted sensor keeps their rules
@@ -16,6 +18,7 @@ const storeVersion = 1
 type stored struct {
 	Version int
 	Announcement
+	Mounts []filetree.Mount `json:",omitempty"`
 }
 
 func storePath(runDir, id string) string {
@@ -23,7 +26,7 @@ func storePath(runDir, id string) string {
 }
 
 func remember(runDir, key string, a Announcement) error {
-	data, err := json.Marshal(stored{Version: storeVersion, Announcement: a})
+	data, err := json.Marshal(stored{Version: storeVersion, Announcement: a, Mounts: a.mounts})
 	if err != nil {
 		return err
 	}
@@ -49,6 +52,7 @@ func remembered(runDir string) map[string]Announcement {
 		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
 		if json.Unmarshal(data, &s) == nil && s.Version == storeVersion {
 			key, _ := url.PathUnescape(strings.TrimSuffix(entry.Name(), ".json"))
+			s.mounts = s.Mounts
 			all[key] = s.Announcement
 		}
 	}

@@ -27,8 +27,8 @@ const (
 	retryInterval = 2 * time.Second
 	// mostPerUser bounds what one user's rootless containers cost the sensor.
 	mostPerUser = 256
-	// firstLookTimeout bounds how long an engine that hangs can hold up the sensor's start.
-	firstLookTimeout = 10 * time.Second
+	// lookTimeout bounds how long an engine that hangs can hold up the sensor's start, or a reload.
+	lookTimeout = 10 * time.Second
 )
 
 // Options configure a Tracker.
@@ -64,6 +64,8 @@ type Tracker struct {
 	policy atomic.Pointer[policy.Policy]
 	// changed wakes the publisher, which takes all the changes made so far in one step.
 	changed chan struct{}
+	// looks takes requests for a scan of the cgroups.
+	looks chan func()
 
 	mutex     sync.Mutex
 	live      map[string]*container
@@ -75,7 +77,7 @@ type Tracker struct {
 
 // New returns a tracker that does nothing until Start.
 func New(options Options) *Tracker {
-	t := &Tracker{options: options, names: newNames(), live: map[string]*container{}, changed: make(chan struct{}, 1)}
+	t := &Tracker{options: options, names: newNames(), live: map[string]*container{}, changed: make(chan struct{}, 1), looks: make(chan func())}
 	t.nri = &nriPlugin{tracker: t, sockets: sockets(options.NRISocket, "/run/nri/nri.sock")}
 	return t
 }
@@ -84,6 +86,7 @@ func New(options Options) *Tracker {
 func (t *Tracker) Start(ctx context.Context, update Update) error {
 	t.ctx, t.update = ctx, update
 	t.addRemembered()
+	go t.followCgroups()
 	t.followEngines()
 	if err := t.publish(); err != nil {
 		return err
@@ -104,7 +107,7 @@ func (t *Tracker) Start(ctx context.Context, update Update) error {
 // followEngines returns once each engine has listed its containers, or has failed to.
 func (t *Tracker) followEngines() {
 	var looking sync.WaitGroup
-	for _, follow := range []func(looked func()){t.followCgroups, t.dockerAPI().follow, t.podmanAPI().follow, t.followPodLabels} {
+	for _, follow := range []func(looked func()){t.lookNow, t.dockerAPI().follow, t.podmanAPI().follow, t.followPodLabels} {
 		looking.Add(1)
 		go follow(sync.OnceFunc(looking.Done))
 	}
@@ -112,7 +115,7 @@ func (t *Tracker) followEngines() {
 	go func() { looking.Wait(); close(looked) }()
 	select {
 	case <-looked:
-	case <-time.After(firstLookTimeout):
+	case <-time.After(lookTimeout):
 	}
 }
 
@@ -126,6 +129,10 @@ func (t *Tracker) SetPolicy(p *policy.Policy) {
 		go t.repeat(retryInterval, t.nri.connect)
 		go t.repeat(retryInterval, t.logWarnings)
 		go t.followHolds()
+	}
+	if hasSelectors(p) {
+		// The hold has only just begun, and the scan may have put off a container that started before it.
+		go t.lookNow(func() {})
 	}
 	t.wake()
 	t.logWarnings()
@@ -147,18 +154,19 @@ func (t *Tracker) repeat(interval time.Duration, do func()) {
 	}
 }
 
-// addRunning takes a container that has started without asking.
-func (t *Tracker) addRunning(a Announcement) {
+// addRunning takes a container that has started without asking. It returns only a failure that leaves one without its rules.
+func (t *Tracker) addRunning(a Announcement) error {
 	a.Late = true
 	err := t.add(a)
 	if err == nil {
-		return
+		return nil
 	}
 	t.name(a.Workload)
 	// A short job may be over by the time that its engine has told of it.
-	if p := t.policy.Load(); !errors.Is(err, errEnded) && !isMissing(err) && p != nil && p.Selects(a.container()) {
-		t.options.Log.Warn("no container rule applies to a container", "container", a.ID, "error", err)
+	if p := t.policy.Load(); p == nil || !p.Selects(a.container()) || mountNamespace(a.PID) == 0 {
+		return nil
 	}
+	return err
 }
 
 func (t *Tracker) add(a Announcement) error {
@@ -212,7 +220,7 @@ func (t *Tracker) store(c *container) {
 	if first := t.live[c.id]; first == nil || first == c {
 		t.names.add(c.known.Workload)
 	}
-	c.known.LacksLabels = c.lacksLabels.Load()
+	c.known.LacksLabels, c.known.mounts = c.lacksLabels.Load(), c.view.lastMounts()
 	if err := remember(t.options.RunDir, c.key(), c.known); err != nil {
 		t.options.Log.Warn("a restarted sensor may not know this container", "container", c.id, "error", err)
 	}

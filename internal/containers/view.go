@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -27,20 +28,25 @@ type view struct {
 	mounts []filetree.Mount
 }
 
-func openView(pid int, rootFS string) (*view, error) {
+// openView looks at a container through one of its threads.
+func openView(hostRoot string, pid int, a Announcement) (*view, error) {
 	process, err := host.OfProcess(pid)
 	if err != nil {
 		return nil, err
 	}
-	root, err := inRoot(fmt.Sprintf("/proc/%d/root", pid), cmp.Or(rootFS, "/"), unix.O_PATH|unix.O_DIRECTORY)
+	root, err := inRoot(fmt.Sprintf("/proc/%d/root", pid), cmp.Or(a.RootFS, "/"), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, fmt.Errorf("open the root of process %d: %w", pid, err)
+	}
+	if a.RootFS == "" {
+		root = leaveChroot(root, hostRoot)
 	}
 	v := &view{View: host.New(fmt.Sprintf("/proc/self/fd/%d", root)), root: root, process: process}
 	// The mount's id comes unasked, and a user's FUSE answers root only when it is asked for nothing.
 	var status unix.Statx_t
 	if err = unix.Statx(root, "", unix.AT_EMPTY_PATH, 0, &status); err == nil {
 		v.rootMount = int(status.Mnt_id)
+		v.mounts = beneath(a.mounts, v.rootMount)
 		_, err = v.Mounts()
 	}
 	if err != nil {
@@ -50,9 +56,34 @@ func openView(pid int, rootFS string) (*view, error) {
 	return v, nil
 }
 
+// leaveChroot trades a process's root for the top of its mount namespace. It keeps one that only a chroot parts from the host's.
+func leaveChroot(root int, hostRoot string) int {
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", root))
+	depth := strings.Count(strings.TrimSuffix(path, "/"), "/")
+	if depth == 0 {
+		return root
+	}
+	top, err := unix.Openat(root, strings.Repeat("../", depth), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return root
+	}
+	var own, hosts unix.Stat_t
+	if unix.Fstat(top, &own) == nil && unix.Stat(hostRoot+"/", &hosts) == nil && own.Dev == hosts.Dev && own.Ino == hosts.Ino {
+		root, top = top, root
+	}
+	_ = unix.Close(root)
+	return top
+}
+
+func (v *view) lastMounts() []filetree.Mount {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	return v.mounts
+}
+
 func (v *view) close() { _ = unix.Close(v.root) }
 
-// Mounts keeps its last answer once the process has gone.
+// Mounts keeps its last answer once the process has gone, or a chroot has hidden them from it.
 func (v *view) Mounts() ([]filetree.Mount, error) {
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
@@ -66,7 +97,7 @@ func (v *view) Mounts() ([]filetree.Mount, error) {
 	case err != nil:
 		return nil, err
 	}
-	return nil, errors.New("the container's root is not among its mounts")
+	return nil, errors.New("its processes have changed their root, which hides its mounts; restart it")
 }
 
 // beneath returns a mount and those under it, as a process whose root it is sees them.

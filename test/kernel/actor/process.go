@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -58,6 +59,11 @@ var processOperations = map[string]operation{
 	"run":     func(a []string) error { return spawn(exec.Command(a[0], a[1:]...)) },
 	"exec":    become,
 	"zombie":  func([]string) error { return discard(syscall.ForkExec("/bin/busybox", []string{"true"}, nil)) },
+	// It ends with its input.
+	"outlive-first-thread": func([]string) error {
+		go func() { _, _ = io.Copy(io.Discard, os.Stdin); os.Exit(0) }()
+		return errnoOf(unix.Syscall(unix.SYS_EXIT, 0, 0, 0))
+	},
 	"exec-in-thread": func(a []string) error {
 		failed := make(chan error)
 		go func() { failed <- become(a) }()
