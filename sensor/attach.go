@@ -37,20 +37,15 @@ func (s *Sensor) attach(wanted []hook) error {
 	}
 	missing = slices.DeleteFunc(missing, func(h hook) bool { return in.absent[h] })
 	// All are verified before any is attached, so that the hooks which work together start together.
-	programs, places := map[hook]*ebpf.Program{}, map[hook]ebpf.AttachType{}
-	for _, h := range missing {
-		spec, err := loader.programFor(h)
-		if err != nil {
-			return err
-		}
-		if programs[h], err = loader.load(h, spec, 0); err != nil {
-			return err
-		}
-		defer programs[h].Close()
-		places[h] = spec.AttachType
+	programs, err := loader.loadAll(missing)
+	for _, program := range programs {
+		defer program.Close()
 	}
-	for _, h := range missing {
-		if err := s.attachOne(h, programs[h], places[h]); err != nil {
+	if err != nil {
+		return err
+	}
+	for i, h := range missing {
+		if err := s.attachOne(h, programs[i].Program, programs[i].place); err != nil {
 			return fmt.Errorf("attach to %s: %w", h.target, explainAttach(err))
 		}
 	}

@@ -1,18 +1,24 @@
 package sensor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lintel/lintel/internal/bpf"
 	"github.com/lintel/lintel/internal/kind"
 )
+
+// mostLoadsAtOnce bounds the memory that the verifier takes.
+const mostLoadsAtOnce = 4
 
 // loader fits programs to the running kernel, and has it verify them.
 type loader struct {
@@ -75,11 +81,41 @@ func (l *loader) writeProgramFor(hookName string) (string, error) {
 	return "", errors.New("its arguments are not those that Lintel knows")
 }
 
+// verified is a hook's program, which the kernel has accepted.
+type verified struct {
+	*ebpf.Program
+	place ebpf.AttachType
+}
+
+// loadAll has several CPUs share the verifier's work, which is most of a start. The caller closes the programs, after an error too.
+func (l *loader) loadAll(hooks []hook) ([]verified, error) {
+	programs := make([]verified, len(hooks))
+	loads, failed := errgroup.WithContext(context.Background())
+	loads.SetLimit(min(runtime.GOMAXPROCS(0), mostLoadsAtOnce))
+	for i, h := range hooks {
+		loads.Go(func() error {
+			if failed.Err() != nil {
+				return nil
+			}
+			spec, err := l.programFor(h)
+			if err == nil {
+				programs[i].place = spec.AttachType
+				programs[i].Program, err = l.load(h, spec, 0)
+			}
+			return err
+		})
+	}
+	return programs, loads.Wait()
+}
+
 func (l *loader) load(h hook, program *ebpf.ProgramSpec, level ebpf.LogLevel) (*ebpf.Program, error) {
-	if err := l.spec.Variables[bpf.CVarHookDeed].Set(uint32(hookDeeds[h.target])); err != nil {
+	only, deed := *l.spec.CollectionSpec, *l.spec.Variables[bpf.CVarHookDeed]
+	// Other loads share the spec.
+	only.Variables, deed.Value = maps.Clone(only.Variables), nil
+	only.Variables[bpf.CVarHookDeed] = &deed
+	if err := deed.Set(uint32(hookDeeds[h.target])); err != nil {
 		return nil, err
 	}
-	only := *l.spec.CollectionSpec
 	only.Programs = map[string]*ebpf.ProgramSpec{h.program: program}
 	loaded, err := ebpf.NewCollectionWithOptions(&only, ebpf.CollectionOptions{
 		MapReplacements: l.maps, Cache: l.kernel.types, Programs: ebpf.ProgramOptions{LogLevel: level},

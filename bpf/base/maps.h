@@ -196,6 +196,15 @@ static __always_inline u32 unknown_zero(void)
 	return READ_ONCE(state.zero);
 }
 
+// Defines a function that has the verifier forget what it knows of a loop's state. It otherwise follows many
+// rounds before two look alike, and does so again in each program.
+#define BLUR(type)                                                                                           \
+	__noinline int blur_##type(struct type *state)                                                       \
+	{                                                                                                    \
+		asm volatile("" : : "r"(state) : "memory");                                                  \
+		return 0;                                                                                    \
+	}
+
 static __always_inline u32 table_slot(u64 generation)
 {
 	return generation / GENERATION_SLOT & 1;

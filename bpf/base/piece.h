@@ -40,6 +40,23 @@ static __always_inline bool is_full(struct bucket *bucket)
 	return bucket->pieces[BUCKET_PIECES - 1].value;
 }
 
+#define TRY_NEXT_BUCKET ((u64) - 1)
+
+// For a loop's callback that has no frame left for a call. Each round tries one bucket, since the verifier
+// would follow all eight in every round. Returns a value, 0 or TRY_NEXT_BUCKET.
+static __always_inline u64 try_bucket(u32 link, u64 text, u32 tried, u64 generation)
+{
+	struct bpf_map *table = piece_table(generation);
+	struct bucket *bucket = table ? bucket_at(table, first_bucket(table, link, text) + tried) : NULL;
+	struct piece *piece;
+
+	if (!bucket)
+		return 0;
+	if ((piece = piece_in(bucket, link, text)))
+		return piece->value;
+	return is_full(bucket) && tried < BUCKETS_TRIED - 1 ? TRY_NEXT_BUCKET : 0;
+}
+
 // For callers that are at the kernel's limit for nested calls.
 static __always_inline u32 inlined_piece_value(u32 link, u64 text, u64 generation)
 {

@@ -40,7 +40,7 @@ __noinline bool answer_for_pass(u64 pass, bool is_earned)
 	}
 	// The sensor and an overlay are let off for the moment only, and an exec is counted before it is
 	// identified.
-	if (task->tgid != ledger.sensor_pid && address_of(task->cred) == address_of(task->real_cred) &&
+	if (task->tgid != ledger.sensor_pid && !has_borrowed_credentials(address_of(task)) &&
 	    !BPF_CORE_READ_BITFIELD(task, in_execve))
 		WRITE_ONCE(*slot_of_pass(pass), pass);
 	return true;

@@ -118,6 +118,8 @@ struct rule_scan {
 	u32 request;
 };
 
+BLUR(rule_scan)
+
 // A list is in the order of its layers, so it can be left once one has objected.
 static long judge_next_rule(u32 round, struct rule_scan *scan)
 {
@@ -135,6 +137,7 @@ static long judge_next_rule(u32 round, struct rule_scan *scan)
 		return ROUND_NEXT;
 	scan->verdict =
 		sooner(scan->verdict, judge_rule(scan->task, rule, index, scan->request, scan->generation));
+	blur_rule_scan(scan);
 	return ROUND_NEXT;
 }
 
@@ -143,11 +146,9 @@ static long judge_next_rule(u32 round, struct rule_scan *scan)
 __noinline u64 judge_list(u64 task, u64 lists, u32 request, u64 generation)
 {
 	u32 list = lists;
-	// All 64 bits must be unknown, or the verifier follows a round for each verdict that the last could
-	// leave.
-	u64 zero = unknown_zero();
-	struct rule_scan scan = {task, generation, zero << 32 | zero, list, lists >> 32, request};
+	struct rule_scan scan = {task, generation, 0, list, lists >> 32, request};
 
+	blur_rule_scan(&scan);
 	if (list)
 		bpf_loop(word_at(generation, list), judge_next_rule, &scan, 0);
 	return scan.verdict;

@@ -8,15 +8,28 @@
 // The host's root has no limit.
 #define ROOT_ACCOUNT 0
 
+struct owner_search {
+	u64 namespace;
+	u64 owner;
+};
+
+static long check_owner(u32 round, struct owner_search *search)
+{
+	if (!LOAD(user_namespace, search->namespace, level))
+		return ROUND_LAST;
+	search->owner = LOAD(user_namespace, search->namespace, owner.val);
+	search->namespace = LOAD(user_namespace, search->namespace, parent);
+	return ROUND_NEXT;
+}
+
 // The user who made the task's outermost user namespace, or else its container, or else its own user.
 __noinline u32 account_of(u64 task)
 {
-	u64 users = user_namespace_of(task), pid = PEEK(task_struct, task, thread_pid), owner = 0;
+	struct owner_search search = {user_namespace_of(task), unknown_zero()};
+	u64 pid = PEEK(task_struct, task, thread_pid), owner;
 
-	for (int i = 0; i < MAX_USER_NAMESPACE_LEVEL && PEEK(user_namespace, users, level); i++) {
-		owner = PEEK(user_namespace, users, owner.val);
-		users = PEEK(user_namespace, users, parent);
-	}
+	bpf_loop(MAX_USER_NAMESPACE_LEVEL, check_owner, &search, 0);
+	owner = search.owner;
 	if (!owner && PEEK(pid, pid, level))
 		owner = PEEK(upid,
 			     pid + bpf_core_field_offset(struct pid, numbers) +

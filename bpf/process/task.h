@@ -32,7 +32,7 @@ static __always_inline u32 login_uid_of(u64 task)
 // An overlay acts on its layers with the credentials of whoever mounted it.
 static __always_inline bool has_borrowed_credentials(u64 task)
 {
-	return PEEK(task_struct, task, cred) != PEEK(task_struct, task, real_cred);
+	return LOAD(task_struct, task, cred) != LOAD(task_struct, task, real_cred);
 }
 
 // For a change to a file, that rules out the others who borrow: io_uring, whose workers make all its changes,
@@ -135,21 +135,27 @@ static __always_inline bool binds(const struct program *program, u32 membership,
 __noinline u32 task_is_in(u64 task, u32 set, u32 standings, u64 generation)
 {
 	struct process *process;
+	u64 wanted;
 	u32 user;
 
 	if (set <= SET_EVERYONE)
 		return set == SET_EVERYONE;
 	process = process_of(task);
+	if (!process)
+		return 0;
 	user = uid_of(task);
+	// Arithmetic, because after a branch the verifier would follow the loop twice.
+	wanted = (u64)standings - 1;
+	barrier_var(wanted);
+	wanted = wanted >> 32 | standings;
 #pragma nounroll
-	for (int i = 0; process && i < MAX_MEMBERSHIPS; i++) {
+	for (int i = 0; i < MAX_MEMBERSHIPS; i++) {
 		u32 membership = READ_ONCE(process->memberships[i]);
 		struct program *program;
 
 		if (!membership)
 			break;
-		if ((standings && !(membership & standings)) ||
-		    !set_has(set, slot_of(membership), generation))
+		if (!(membership & wanted) || !set_has(set, slot_of(membership), generation))
 			continue;
 		program = program_of(membership, generation);
 		if (program &&

@@ -19,12 +19,22 @@ __noinline int note_use(u64 subject, u32 program, u32 operation)
 	return 0;
 }
 
+// The name_key of a membership's program, if that has a fence of this kind and is in the set. Otherwise 0.
+__noinline u32 fence_key(u32 membership, u32 set, u32 kind, u64 generation)
+{
+	struct program *program = program_of(membership, generation);
+
+	if (!program || !program->confinements[below(kind, CONFINEMENT_ROOM)])
+		return 0;
+	return set_has(set, slot_of(membership), generation) ? program->name_key : 0;
+}
+
 // Notes a node for each of the current process's fences, of one kind, that holds it.
 __noinline int note_use_of_fences(u32 index, u32 kind, u64 generation)
 {
 	struct node *node = node_at(generation, index);
 	struct process *process;
-	u32 holders;
+	u32 holders, operation = kind == CONFINED_READS ? OP_READ : OP_WRITE;
 
 	if (!node || !node->fence_paths)
 		return 0;
@@ -32,12 +42,10 @@ __noinline int note_use_of_fences(u32 index, u32 kind, u64 generation)
 	process = holders ? process_of(bpf_get_current_task()) : NULL;
 #pragma nounroll
 	for (int i = 0; process && i < MAX_MEMBERSHIPS && process->memberships[i]; i++) {
-		struct program *program = program_of(process->memberships[i], generation);
+		u32 key = fence_key(process->memberships[i], holders, kind, generation);
 
-		if (program && program->name_key && program->confinements[below(kind, CONFINEMENT_ROOM)] &&
-		    set_has(holders, slot_of(program->id), generation))
-			note_use(node->fence_paths, program->name_key,
-				 kind == CONFINED_READS ? OP_READ : OP_WRITE);
+		if (key)
+			note_use(node->fence_paths, key, operation);
 	}
 	return 0;
 }

@@ -34,6 +34,14 @@ struct climb {
 	u64 marks[MARKS];
 };
 
+BLUR(climb)
+
+static __always_inline long blurred(struct climb *climb, long next)
+{
+	blur_climb(climb);
+	return next;
+}
+
 static __always_inline u64 *mark_at(struct climb *climb, u32 height)
 {
 	// Modulo 5, the four bits differ in their lowest two.
@@ -108,12 +116,12 @@ static long climb_hastily(u32 round, struct climb *climb)
 
 static long climb_first(u32 round, struct climb *climb)
 {
-	return step_up(climb, true, true);
+	return blurred(climb, step_up(climb, true, true));
 }
 
 static long climb_again(u32 round, struct climb *climb)
 {
-	return step_up(climb, false, true);
+	return blurred(climb, step_up(climb, false, true));
 }
 
 static __always_inline void restart_climb(struct climb *climb, u32 height)
@@ -150,14 +158,6 @@ static __always_inline long descend(struct climb *climb)
 	return ROUND_NEXT;
 }
 
-// Has the verifier forget what it knows of the climb. It otherwise follows dozens of rounds before two look
-// alike.
-__noinline int blur(struct climb *climb)
-{
-	asm volatile("" : : "r"(climb) : "memory");
-	return 0;
-}
-
 static long descend_hastily(u32 round, struct climb *climb)
 {
 	return descend(climb);
@@ -165,10 +165,7 @@ static long descend_hastily(u32 round, struct climb *climb)
 
 static long descend_first(u32 round, struct climb *climb)
 {
-	long next = descend(climb);
-
-	blur(climb);
-	return next;
+	return blurred(climb, descend(climb));
 }
 
 // The place, with its epoch, of a dentry that is its own parent, or PLACE_TORN if it is not the root.
@@ -189,17 +186,11 @@ static __always_inline u64 place_of_top(u64 top, u64 generation)
 // In haste it checks no name against a rename, and the caller must see that no directory at all has moved.
 static __always_inline u64 climb_and_descend(u64 dentry, u64 generation, bool in_haste)
 {
-	u64 zero = unknown_zero(), hash;
-	struct climb climb;
+	struct climb climb = {.generation = generation, .bottom = dentry, .at = dentry};
 	u32 height;
+	u64 hash;
 
-	zero |= zero << 32;
-#pragma unroll
-	for (int i = 0; i < sizeof(climb) / sizeof(zero); i++)
-		((volatile u64 *)&climb)[i] = zero;
-	barrier();
-	climb.generation = generation;
-	climb.at = climb.bottom = dentry;
+	blur_climb(&climb);
 	if (bpf_loop(MAX_ROUNDS, in_haste ? climb_hastily : climb_first, &climb, 0) == MAX_ROUNDS ||
 	    climb.crossed == CROSSED_A_RING)
 		return PLACE_TORN;
@@ -212,8 +203,7 @@ static __always_inline u64 climb_and_descend(u64 dentry, u64 generation, bool in
 	if (height && climb.place & PLACE_BRANCH) {
 		climb.at = unknown_zero();
 		climb.goal = height - 1;
-		if (!in_haste)
-			blur(&climb);
+		blur_climb(&climb);
 		if (bpf_loop(MAX_ROUNDS, in_haste ? descend_hastily : descend_first, &climb, 0) == MAX_ROUNDS)
 			return PLACE_TORN;
 	} else if (height) {
@@ -225,6 +215,7 @@ static __always_inline u64 climb_and_descend(u64 dentry, u64 generation, bool in
 	climb.hash = unknown_zero();
 	climb.goal = height;
 	order_loads();
+	blur_climb(&climb);
 	bpf_loop(MAX_ROUNDS, climb_again, &climb, 0);
 	if (climb.hash != hash)
 		return PLACE_TORN;

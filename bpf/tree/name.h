@@ -4,44 +4,6 @@
 
 #include "tree/place.h"
 
-struct name_reader {
-	u64 generation;
-	u64 next;
-	u32 left;
-	union {
-		u32 state;
-		// Once the name has been read.
-		u32 place;
-	};
-};
-
-static long read_name_byte(u32 round, struct name_reader *reader)
-{
-	u64 state = word_at(reader->generation, reader->state);
-	u8 next;
-
-	if (state & WILD_SETTLED || !reader->left--) {
-		reader->place = state & PLACE_MASK;
-		return ROUND_LAST;
-	}
-	next = word_of(reader->next & ~7ULL) >> reader->next % 8 * 8;
-	reader->next++;
-	reader->state =
-		inlined_piece_value(LINK_WILDCARDS, (u64)next << 32 | reader->state, reader->generation)
-			?: state >> WILD_OTHERWISE_SHIFT;
-	return reader->state ? ROUND_NEXT : ROUND_LAST;
-}
-
-// Runs a name through an automaton.
-static __always_inline u32 wild_child(u32 start, u64 dentry, u64 generation)
-{
-	struct name_reader reader = {generation, LOAD(dentry, dentry, d_name.name), .state = start};
-
-	reader.left = LOAD(dentry, dentry, d_name.len);
-	bpf_loop(MAX_ROUNDS, read_name_byte, &reader, 0);
-	return reader.place;
-}
-
 // The next piece of a name, without what follows its NUL. The kernel keeps a name in whole words.
 static __always_inline u64 piece_at(u64 name)
 {
@@ -61,22 +23,63 @@ static __always_inline u64 child_or_beneath(u64 parent_place, u32 child)
 	return child ? (parent_place & ~(u64)PLACE_MASK) | child : beneath(parent_place);
 }
 
-// The place of a node's child that the policy names, or 0.
-static __always_inline u32 named_child(u32 node, u64 dentry, u64 generation)
+struct name_reader {
+	u64 generation;
+	u64 next;
+	u16 left;
+	u16 tried;
+	// A link, or a state of an automaton. Once the name has been read, it is the child's place or 0.
+	u32 at;
+};
+
+BLUR(name_reader)
+
+static long read_name_piece(u32 round, struct name_reader *reader)
 {
-	u64 name = LOAD(dentry, dentry, d_name.name);
-	u32 link = node;
+	u64 piece = piece_at(reader->next),
+	    value = try_bucket(reader->at, piece, reader->tried++, reader->generation);
 
-	// Enough pieces for the longest name that a policy can hold.
-#pragma nounroll
-	for (u64 done = 0; done <= 255; done += PIECE_BYTES) {
-		u64 piece = piece_at(name + done);
-
-		link = piece_value(link, piece, generation);
-		if (!link || is_last(piece))
-			return link;
+	if (likely(value != TRY_NEXT_BUCKET)) {
+		reader->at = value;
+		if (!value || is_last(piece))
+			return ROUND_LAST;
+		reader->next += PIECE_BYTES;
+		reader->tried = 0;
 	}
-	return 0;
+	return ROUND_NEXT;
+}
+
+static long read_name_byte(u32 round, struct name_reader *reader)
+{
+	u64 state = word_at(reader->generation, reader->at), edge;
+	u8 next;
+
+	if (state & WILD_SETTLED || !reader->left) {
+		reader->at = state & PLACE_MASK;
+		return ROUND_LAST;
+	}
+	next = word_of(reader->next & ~7ULL) >> reader->next % 8 * 8;
+	edge = try_bucket(LINK_WILDCARDS, (u64)next << 32 | reader->at, reader->tried++, reader->generation);
+	if (likely(edge != TRY_NEXT_BUCKET)) {
+		if (!(reader->at = edge ?: state >> WILD_OTHERWISE_SHIFT))
+			return ROUND_LAST;
+		reader->next++;
+		reader->left--;
+		reader->tried = 0;
+	}
+	return ROUND_NEXT;
+}
+
+// The place to which a dentry's name leads, or 0: from a node by its pieces, or from a state by its bytes.
+static __always_inline u32 read_name(struct name_reader *reader, u32 start, u64 dentry, void *step)
+{
+	reader->next = LOAD(dentry, dentry, d_name.name);
+	reader->left = LOAD(dentry, dentry, d_name.len);
+	reader->tried = 0;
+	reader->at = start;
+	blur_name_reader(reader);
+	bpf_loop(MAX_ROUNDS, step, reader, 0);
+	return reader->at;
 }
 
 // The place of a child that the policy does not name, if its beginning and its end rule out every pattern but
@@ -96,7 +99,9 @@ INLINE_WITH_CASTS u64 place_by_ends(u64 parent_place, u64 dentry, u64 name, u8 f
 // The place of a dentry whose parent is a branch of the policy's tree. The caller checks for a rename.
 __noinline u64 child_place(u64 parent_place, u64 dentry, bool may_be_named, u64 generation)
 {
-	u32 node = node_of(parent_place), child = may_be_named ? named_child(node, dentry, generation) : 0;
+	struct name_reader reader = {generation};
+	u32 node = node_of(parent_place),
+	    child = may_be_named ? read_name(&reader, node, dentry, read_name_piece) : 0;
 	u64 name, place;
 	u32 patterns;
 
@@ -109,10 +114,11 @@ __noinline u64 child_place(u64 parent_place, u64 dentry, bool may_be_named, u64 
 	patterns = piece_value(node, 0, generation);
 	if (patterns & WILD_SHARED) {
 		node = patterns & ~WILD_SHARED;
-		child = named_child(node, dentry, generation);
+		child = read_name(&reader, node, dentry, read_name_piece);
 		patterns = child ? 0 : piece_value(node, 0, generation);
 	}
-	return child_or_beneath(parent_place, patterns ? wild_child(patterns, dentry, generation) : child);
+	return child_or_beneath(parent_place,
+				patterns ? read_name(&reader, patterns, dentry, read_name_byte) : child);
 }
 
 // child_place at half the cost, for the most part: the first piece tells unless it starts a longer name of

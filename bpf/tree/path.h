@@ -34,6 +34,8 @@ struct walk {
 
 _Static_assert(sizeof(struct walk) >= sizeof(struct trie_key) + CHUNK_BYTES, "no room behind the chunk");
 
+BLUR(walk)
+
 static long measure_name(u32 round, struct walk *walk)
 {
 	u64 dentry = walk->at;
@@ -160,6 +162,7 @@ __noinline u64 resolve_path(u64 directory, u64 generation)
 	walk.hash = 0;
 	walk.at = walk.bottom;
 	walk.end = walk.length;
+	blur_walk(&walk);
 	bpf_loop(MAX_ROUNDS, gather_name, &walk, 0);
 	if (walk.chunk_start)
 		measure(&walk);
