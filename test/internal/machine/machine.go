@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/lintel/lintel/internal/testutil/backend"
 	"github.com/lintel/lintel/internal/testutil/guest"
@@ -16,6 +17,8 @@ import (
 
 // Log is where tests put the sensor's own log, unless systemd has it.
 const Log = "/tmp/log"
+
+const startTimeout = 8 * time.Minute
 
 // Machine is a guest whose failures are the test's.
 type Machine struct {
@@ -101,9 +104,17 @@ func (m *Machine) Write(path, text string) {
 // StartSensor runs a command line in the background, and waits until that sensor enforces.
 func (m *Machine) StartSensor(commandLine string) {
 	m.t.Helper()
+	defer time.AfterFunc(startTimeout, m.giveUp).Stop()
 	m.Run(`: >` + Log + "; " + commandLine + ` >/tmp/records 2>` + Log + ` &
 		echo $! >/tmp/sensor.pid
 		until grep -q msg=ready ` + Log + `; do kill -0 $!; sleep 0.5; done`)
+}
+
+// giveUp turns a guest off, so that what waits for it fails and shows its console. If it still runs, that has each task's stack.
+func (m *Machine) giveUp() {
+	defer time.AfterFunc(time.Minute, m.Close).Stop()
+	_, _ = m.Shell(m.t.Context(), "dmesg -n 8; echo t >/proc/sysrq-trigger; tail -n 40 "+Log+" >/dev/console; sleep 1")
+	m.Close()
 }
 
 // Collector is a real Collector that the guest can reach.
