@@ -78,7 +78,7 @@ func TestRulesSelectTheContainersOfDockerAndPodman(t *testing.T) {
 	selectsContainers(t, m, exportTo(t, m))
 }
 
-const makeAppImage = `mkdir /tmp/app; cd /tmp/app; mkdir bin granted name image label
+const makeAppImage = `rm -rf /tmp/app; mkdir /tmp/app; cd /tmp/app; mkdir bin granted name image label
 	cp -L /usr/bin/busybox bin; cp bin/busybox granted/cat; ln granted/cat granted/touch
 	for applet in sh cat sleep mount; do ln -s busybox bin/$applet; done
 	for dir in name image label; do echo $dir >$dir/a; done; tar -cf /tmp/app.tar .`

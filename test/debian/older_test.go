@@ -13,7 +13,7 @@ const olderPolicy = "{version: 1, rules: {name: {container: {name: 'older-*'}, f
 func TestAContainerThatIsOlderThanThePolicyHasItsRules(t *testing.T) {
 	m := shared(t)
 	m.Run(makeAppImage + "; docker import /tmp/app.tar " + appImage)
-	m.Undo("docker rm -f $(docker ps -q); docker rmi " + appImage + "; rm -r /tmp/app")
+	m.Undo("docker rm -f $(docker ps -q); docker rmi " + appImage)
 	start := func(name, command string) string {
 		return fmt.Sprintf("docker run -di --network none --name older-%s -v /usr/local/bin/actor:/actor -v /tmp/app/granted:/volume %s %s\n", name, appImage, command)
 	}
