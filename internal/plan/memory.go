@@ -39,6 +39,8 @@ type Binding struct {
 	Location filetree.Location
 	Anchor   filetree.Anchor
 	Kind     BindingKind
+	// Whole is set if Real is the part of a pattern that lies on one mount. It is that pattern.
+	Whole string
 	// Uncacheable describes the location's filesystem.
 	Uncacheable bool
 	// Indirect is set when the path came here through a symlink, or a mount that has changed.

@@ -106,10 +106,13 @@ func compareRivals(a, b claim) int {
 func (c *resolution) settleRivals(rivals []claim) {
 	// An audit and a rule that refuses can both have a location, if they come to it by different ways.
 	var audit, decider *claim
+	var direct []*claim
 	for i := range rivals {
 		claim := &rivals[i]
 		winner := decider
-		if claim.rule.IsAudit || claim.binding.Kind == plan.Direct {
+		if claim.binding.Kind == plan.Direct {
+			winner = claim.rivalAmong(direct)
+		} else if claim.rule.IsAudit {
 			winner = cmp.Or(audit, decider)
 		}
 		switch {
@@ -125,16 +128,29 @@ func (c *resolution) settleRivals(rivals []claim) {
 		case c.intrudes(claim):
 			claim.binding.Outbid = true
 			c.enter(claim, true)
-		case claim.rule.IsAudit:
-			audit = claim
-			c.enter(claim, false)
 		default:
-			if decider = claim; audit != nil {
+			if claim.rule.IsAudit {
+				audit = claim
+			} else if decider = claim; audit != nil && claim.binding.Kind != plan.Direct {
 				claim.order = max(claim.order, audit.order+1)
 			}
-			c.enter(claim, false)
+			if c.enter(claim, false); claim.binding.Kind == plan.Direct && i+1 < len(rivals) {
+				direct = append(direct, claim)
+			}
 		}
 	}
+}
+
+// rivalAmong returns the first that has the same target. Two patterns that a mount point has narrowed to one path have
+// not: their order settles it, as it does with no mount there.
+func (c *claim) rivalAmong(others []*claim) *claim {
+	own := c.binding
+	for _, other := range others {
+		if theirs := other.binding; own.Real != theirs.Real || cmp.Or(own.Whole, own.Real) == cmp.Or(theirs.Whole, theirs.Real) {
+			return other
+		}
+	}
+	return nil
 }
 
 func (c *resolution) enter(claim *claim, onlyAdds bool) {

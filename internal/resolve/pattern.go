@@ -77,7 +77,7 @@ func (s *scope) withMounts(dir filetree.Match, rest string) []match {
 			continue
 		}
 		for _, narrowed := range filetree.Narrow(whole.Real, mount.Point) {
-			found = append(found, match{filetree.Match{Real: narrowed, Links: dir.Links}, []int{index}})
+			found = append(found, match{filetree.Match{Real: narrowed, Links: dir.Links}, []int{index}, whole.Real})
 		}
 	}
 	return found

@@ -43,6 +43,8 @@ type scope struct {
 type match struct {
 	filetree.Match
 	onMounts []int
+	// whole is the pattern of which this is the part on those mounts.
+	whole string
 }
 
 // ScopeID is a container's key in a plan.Memory. It holds the cgroup, since Docker and Podman start a container
@@ -195,7 +197,7 @@ func (s *scope) direct(p spec.Path, m match) (plan.Binding, int, bool) {
 		return plan.Binding{}, 0, false
 	}
 	binding := s.bindOn(top, m.Real, plan.Direct)
-	binding.Indirect = len(m.Links) > 0 || s.remounted(m.Real)
+	binding.Whole, binding.Indirect = m.whole, len(m.Links) > 0 || s.remounted(m.Real)
 	if why := s.unprotectable(p, top, binding.Location); why != "" {
 		reject(p.Position, "", "%q cannot be protected, because %s", filetree.Written(m.Real), why)
 		return plan.Binding{}, 0, false
