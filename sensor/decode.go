@@ -122,7 +122,7 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 	}
 	switch {
 	case header.Device != 0 && (event.Path != "" || bpf.CReason(header.Reason) != bpf.CReasonREASON_UNDECIDED):
-		event.Path = d.show(known, files, filetree.DeviceOf(header.Device), "/"+strings.TrimPrefix(event.Path, "/"))
+		event.Path = d.show(known, files, header, "/"+strings.TrimPrefix(event.Path, "/"))
 	case event.Operation.Target() == kind.Address && header.Address != [16]byte{},
 		event.Operation == kind.Listen && event.Reason != plan.ReasonOtherFamily:
 		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(header.Address).Unmap(), uint16(header.Number))
@@ -137,7 +137,7 @@ func (d *decoder) decode(record []byte, position uint64) (event Event, fold uint
 		event.FileOperation = fileOperation(header)
 	}
 	if other := pathOf(sections[bpf.CSectionSECTION_OTHER_END]); other != "" {
-		event.OldPath, event.NewPath = event.Path, d.show(known, files, filetree.DeviceOf(header.Device), other)
+		event.OldPath, event.NewPath = event.Path, d.show(known, files, header, other)
 		if header.Number != 0 {
 			event.OldPath, event.NewPath = event.NewPath, event.OldPath
 		}
@@ -209,8 +209,17 @@ func pathOf(section string) string {
 }
 
 // show turns a path from a filesystem's root into the one that a person would type.
-func (d *decoder) show(known *manifest.Manifest, files policy.View, device filetree.Device, path string) string {
-	for _, anchors := range [][]filetree.Anchor{d.former[device], known.Anchors[device]} {
+func (d *decoder) show(known *manifest.Manifest, files policy.View, header *bpf.CEvent, path string) string {
+	device := filetree.DeviceOf(header.Device)
+	plans := [][]filetree.Anchor{known.Anchors[device]}
+	if d.former != nil {
+		plans = [][]filetree.Anchor{d.former[device], plans[0]}
+	}
+	if header.IsDeviceNew != 0 {
+		// The plan that was in force has that number for a filesystem that had gone, if at all.
+		plans = plans[1:]
+	}
+	for _, anchors := range plans {
 		if shown, ok := filetree.Show(path, anchors); ok {
 			return shown
 		}

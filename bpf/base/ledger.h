@@ -255,6 +255,9 @@ struct event {
 	u32 effective_uid;
 	u32 login_uid;
 	u8 deed;
+	// Set if the policy was compiled without that device's filesystem. It may know another by the same
+	// number.
+	u8 is_device_new;
 	// These are set only while the policy has runs.
 	u32 memberships[MAX_MEMBERSHIPS];
 };

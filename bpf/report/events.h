@@ -148,6 +148,7 @@ __noinline int describe(struct event *event, const struct writer *writer, u64 pa
 		event->number = writer->target.detail;
 	} else if (writer->has_path && !writer->target.context) {
 		event->device = device_of(writer->target.object);
+		event->is_device_new = !bpf_map_lookup_elem(&filesystems, &(u32){event->device});
 		event->number =
 			has_two_ends() ? writer->target.detail & TARGET_IS_NEW_END : writer->target.detail;
 	}

@@ -184,7 +184,8 @@ type CEvent struct {
 	EffectiveUid uint32
 	LoginUid     uint32
 	Deed         uint8
-	_            [3]byte
+	IsDeviceNew  uint8
+	_            [2]byte
 	Memberships  [10]uint32
 	_            [4]byte
 }

@@ -75,6 +75,20 @@ func TestARuleDoesNotPassToTheNextFilesystemWithItsDeviceNumber(t *testing.T) {
 	other.want(allowed, "read $D/second/f")
 }
 
+func TestARecordShowsAFilesystemWhereItIsAndNotWhereItsNumberWas(t *testing.T) {
+	w := newWorld(t).keys()
+	w.sh("mkdir -p $D/all/first $D/all/second; mount -t tmpfs tmpfs $D/all/first")
+	old := w.sh("stat -c %d $D/all/first")
+	w.enforce("rules: {all: {files: [$D/all], read: [everyone]}}")
+	w.sh("umount $D/all/first")
+	w.mount("-t tmpfs tmpfs $D/all/second")
+	if now := w.sh("stat -c %d $D/all/second"); now != old {
+		t.Fatalf("device %s was not reused: the new one is %s", old, now)
+	}
+	w.start("$D/bin/other").want(refused, "mkdir $D/all/second/d")
+	w.wantEvents("violation all deny write $D/all/second/d")
+}
+
 func TestNoMountGivesAFileAProgramsIdentity(t *testing.T) {
 	w := newWorld(t).keys()
 	w.sh("cp " + actorPath + " $D/impostor")
