@@ -374,7 +374,9 @@ func (m *model) step(operation string) error {
 		m.moves++
 	}
 	verdict := m.evaluate(m.identities[uid], operation, from, to)
-	if refusers := len(verdict.Refusers()); operation == "exchange" && refusers > 1 {
+	if refusers := len(verdict.Refusers()); operation == "exchange" && refusers > 0 {
+		// If the way back moves only a file, the kernel lets that pass, and reports on the way there.
+		refusers = max(refusers, len(m.compiled.DecideMove(m.identities[uid], from, to).Refusers()))
 		m.objections, m.unasked = m.objections+1, m.unasked+uint64(refusers-1)
 	} else {
 		m.objections += refusers
