@@ -190,6 +190,8 @@ type subtree struct {
 	// readers holds the programs whose fences have something in it.
 	readers []int
 	owners  owners
+	// origins is set only on a twin.
+	origins *origins
 }
 
 func (s *subtree) include(other subtree) {
@@ -330,10 +332,14 @@ func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inhe
 		noteEnding(&b.Nodes[index], "")
 		b.addName(index, "", uint32(bpf.CWildStateWILD_SHARED)|twin.place>>bpf.CPlacePLACE_NODE_SHIFT)
 		b.tree.noteChild("", twin.place)
-		tree.include(twin.subtree)
+		tree.include(twin.without(entries))
 	case patterns != nil:
 		b.addName(index, "", b.addAutomaton(patterns))
 		patterns.noteEnds(index)
+	}
+	if at == (spot{}) {
+		tree.origins = &origins{children: map[string][]uint64{}}
+		defer func() { tree.origins.count(tree.rules) }()
 	}
 	for len(entries) > 0 && b.refusal == nil {
 		name, beneath, others := firstChild(entries)
@@ -342,6 +348,9 @@ func (b *builder) addChildren(at spot, index uint32, entries []entry, here *inhe
 		b.addName(index, name, child.place)
 		b.tree.noteChild(name, child.place)
 		tree.include(child)
+		if tree.origins != nil {
+			tree.origins.children[name] = child.rules
+		}
 		entries = others
 	}
 }

@@ -39,6 +39,39 @@ type twin struct {
 	beneath, wild []entry
 }
 
+// origins says where a twin's rules come from: which from each named child, and how often each comes in all.
+type origins struct {
+	children map[string][]uint64
+	total    map[uint64]int
+}
+
+func (o *origins) count(rules []uint64) {
+	o.total = map[uint64]int{}
+	for _, rule := range rules {
+		o.total[rule]++
+	}
+}
+
+// without leaves out the rules that come only from children which these entries name too, and may override there.
+func (t *twin) without(entries []entry) subtree {
+	if t.origins == nil {
+		return t.subtree
+	}
+	replaced := map[uint64]int{}
+	for i, e := range entries {
+		if i == 0 || e.firstName() != entries[i-1].firstName() {
+			for _, rule := range t.origins.children[e.firstName()] {
+				replaced[rule]++
+			}
+		}
+	}
+	rest := t.subtree
+	if len(replaced) > 0 {
+		rest.rules = slices.DeleteFunc(slices.Clone(t.rules), func(rule uint64) bool { return replaced[rule] > 0 && replaced[rule] == t.origins.total[rule] })
+	}
+	return rest
+}
+
 func (b *builder) newPatterns(wild []entry, parent *inherited, tree *subtree) *patterns {
 	if len(wild) == 0 {
 		return nil

@@ -123,3 +123,19 @@ func TestPatternsWithEveryLastByteLeaveOtherNamesToABareWildcard(t *testing.T) {
 		t.Errorf("got %#x, want the rule of %q", got, paths[0])
 	}
 }
+
+func TestAPatternThatAPathOverridesHasNoSayInMovingTheDirectoryAbove(t *testing.T) {
+	every, other := "/home/"+filetree.Wildcard+"/.ssh", "/home/"+filetree.Wildcard+"/.gnupg"
+	built := build(t, planInOrder([]string{"/home/alice/.ssh", every, other}))
+	root, _ := built.piece(0, string(rune(filesystemID)))
+	for user, paths := range map[string][]string{"alice": {"/home/alice/.ssh", other}, "bob": {every, other}} {
+		var got []uint64
+		list := built.Nodes[nodeOf(built.child(nodeOf(built.child(nodeOf(root), "home")), user))].RulesBeneath
+		for _, rule := range built.Words[list+1:][:built.Words[list]] {
+			got = append(got, built.Rules[rule].Key)
+		}
+		if len(got) != 2 || !slices.Contains(got, RuleKey(paths[0])) || !slices.Contains(got, RuleKey(paths[1])) {
+			t.Errorf("%s: got %#x, want the rules of %q", user, got, paths)
+		}
+	}
+}
