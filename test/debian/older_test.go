@@ -13,7 +13,9 @@ const olderPolicy = "{version: 1, rules: {name: {container: {name: 'older-*'}, f
 func TestAContainerThatIsOlderThanThePolicyHasItsRules(t *testing.T) {
 	m := shared(t)
 	m.Run(makeAppImage + "; docker import /tmp/app.tar " + appImage)
-	m.Undo("docker rm -f $(docker ps -q); docker rmi " + appImage)
+	// Docker takes a process whose first thread has ended for one that it cannot kill.
+	m.Undo(`kill -KILL $(docker inspect -f '{{.State.Pid}}' older-threads); docker wait older-threads
+		docker rm -f $(docker ps -aqf name=older-); docker rmi ` + appImage)
 	start := func(name, command string) string {
 		return fmt.Sprintf("docker run -di --network none --name older-%s -v /usr/local/bin/actor:/actor -v /tmp/app/granted:/volume %s %s\n", name, appImage, command)
 	}
