@@ -94,7 +94,7 @@ func qemuArguments(arch architecture, kernel string, options Options) []string {
 		arch.kernelArgs, "loglevel=5", "panic=-1", "oops=panic", "root=/dev/nvme0n1", "rootwait", "rw",
 		// An emulated CPU has no speculation to mitigate, and a busy host makes the guest's watchdogs bark.
 		"mitigations=off", "nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1",
-		"nvme_core.io_timeout=86400", "cryptomgr.notests",
+		"cryptomgr.notests",
 	}, options.KernelArgs...)
 	if options.Debian {
 		commandLine = append(commandLine, "systemd.show_status=error")
@@ -104,6 +104,11 @@ func qemuArguments(arch architecture, kernel string, options Options) []string {
 	if options.Clock == RealTime {
 		// The emulator is slow to clear memory and to find code at new addresses. Instruction counts keep Debian's defaults.
 		commandLine = append(commandLine, "init_on_alloc=0", "norandmaps")
+		// If the disk's interrupt is lost, the driver finds the finished request only once this has passed.
+		commandLine = append(commandLine, "nvme_core.io_timeout=60")
+	} else {
+		// An instruction clock can jump while the guest waits for the disk.
+		commandLine = append(commandLine, "nvme_core.io_timeout=86400")
 	}
 	if options.Clock == RealTime && arch.native() {
 		commandLine = append(commandLine, hostClockRate()...)
