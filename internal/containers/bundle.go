@@ -107,4 +107,5 @@ func (b bundle) describe(annotations map[string]string) (Announcement, error) {
 	return a, nil
 }
 
-func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+// isMissing takes in ESRCH, which a file in /proc gives once its process has gone.
+func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }

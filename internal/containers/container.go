@@ -48,8 +48,11 @@ func open(hostRoot string, a Announcement) (*container, error) {
 	if cmp.Or(a.Started, started) != started {
 		return nil, errEnded
 	}
-	c := &container{identity: identity{}, id: a.ID, pid: a.PID, started: started, late: a.Late, mountNamespace: mountNamespace(a.PID)}
+	c := &container{identity: identity{}, id: a.ID, pid: a.PID, started: started, late: a.Late}
 	c.lacksLabels.Store(true)
+	if c.mountNamespace, err = mountNamespace(a.PID); err != nil {
+		return nil, err
+	}
 	if c.cgroup, err = findCgroup(hostRoot, a.PID, a.ID); err != nil {
 		return nil, err
 	}
@@ -58,7 +61,7 @@ func open(hostRoot string, a Announcement) (*container, error) {
 	}
 	// The first thread may have ended, or have left part of the container out of its sight.
 	for _, thread := range c.cgroup.threads() {
-		if c.mountNamespace != 0 && mountNamespaceOfThread(thread) == c.mountNamespace {
+		if namespace, _ := mountNamespaceOfThread(thread); namespace == c.mountNamespace {
 			if c.view, _ = openView(hostRoot, thread, a); c.view != nil {
 				return c, nil
 			}

@@ -129,7 +129,7 @@ func (t *Tracker) answer(hold sensor.Hold, w *wait) error {
 func (t *Tracker) putHeldInForce(group cgroup, first int, isLate bool) error {
 	ctx, cancel := context.WithTimeout(t.ctx, apiTimeout)
 	defer cancel()
-	if c := t.runIn(group.id); c != nil && !c.lacksLabels.Load() {
+	if c := t.identifiedIn(group.id); c != nil {
 		return t.awaitRules(ctx, c.key())
 	}
 	a, err := t.identify(ctx, group, first, t.turnsOnLabels)

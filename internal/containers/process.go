@@ -1,6 +1,8 @@
 package containers
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/prometheus/procfs"
@@ -20,33 +22,49 @@ func startTime(pid int) (uint64, error) {
 	return stat.Starttime, err
 }
 
-// mountNamespace is 0 for a process that has ended. One can outlive its first thread, which then has no namespace.
-func mountNamespace(pid int) uint32 {
-	if namespace := mountNamespaceOfThread(pid); namespace != 0 {
-		return namespace
-	}
-	threads, _ := procfs.AllThreads(pid)
+// The kernel's flags of a thread.
+const (
+	exiting           = 0x4
+	forkedWithoutExec = 0x40
+)
+
+// mountNamespace returns errEnded for a process that has. One can outlive its first thread, which then has no namespace.
+func mountNamespace(pid int) (uint32, error) {
+	threads, err := procfs.AllThreads(pid)
+	failure := cmp.Or(ignoreMissing(err), errEnded)
 	for _, thread := range threads {
-		if namespace := mountNamespaceOfThread(thread.PID); namespace != 0 {
-			return namespace
+		namespace, err := mountNamespaceOfThread(thread.PID)
+		if err == nil {
+			return namespace, nil
+		}
+		// The error cannot tell: a thread that has just gone gives EACCES too.
+		if stat, statErr := thread.Stat(); !isMissing(statErr) && stat.Flags&exiting == 0 {
+			failure = fmt.Errorf("read the mount namespace of process %d: %w", pid, err)
 		}
 	}
-	return 0
+	return 0, failure
 }
 
-func mountNamespaceOfThread(id int) uint32 {
+func mountNamespaceOfThread(id int) (uint32, error) {
 	var status unix.Stat_t
-	_ = unix.Stat(fmt.Sprintf("/proc/%d/ns/mnt", id), &status)
-	return uint32(status.Ino)
+	err := unix.Stat(fmt.Sprintf("/proc/%d/ns/mnt", id), &status)
+	return uint32(status.Ino), err
 }
 
-const forkedWithoutExec = 0x40
+func hasEnded(pid int) bool {
+	_, err := mountNamespace(pid)
+	return errors.Is(err, errEnded)
+}
 
 // runsItsProgram is false while a container's first process is still the runtime's, and may have the host's root.
-func runsItsProgram(pid int) bool {
-	stat, err := statOf(pid)
-	own := mountNamespace(pid)
-	return err == nil && stat.Flags&forkedWithoutExec == 0 && own != 0 && own != mountNamespace(stat.PPID)
+func runsItsProgram(pid int) (bool, error) {
+	stat, statErr := statOf(pid)
+	own, err := mountNamespace(pid)
+	if err := cmp.Or(err, statErr); err != nil {
+		return false, err
+	}
+	parents, _ := mountNamespace(stat.PPID)
+	return stat.Flags&forkedWithoutExec == 0 && own != parents, nil
 }
 
 func hasYetToExec(pid int) bool {

@@ -105,29 +105,35 @@ func (t *Tracker) scan(sightings map[uint64]*sighting) {
 func (t *Tracker) settle(s *sighting) {
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	if s.isSettled = s.isSettled || t.knowsAllOf(s.id); s.isSettled {
+	if s.isSettled = s.isSettled || t.identifiedIn(s.id) != nil; s.isSettled {
 		return
 	}
 	var err error
 	t.turns.take(s.owner, func() { err = t.addSighted(s.cgroup) })
 	s.due = time.Now().Add(min(time.Since(s.seen)/4, fullScanInterval))
 	// Any step can fail because a process has just ended, so only the outcome counts.
-	s.isSettled = errors.Is(err, errIgnored) || t.knowsAllOf(s.id)
+	s.isSettled = errors.Is(err, errIgnored) || t.identifiedIn(s.id) != nil
 	if err != nil && !s.isSettled && !s.empty() && err.Error() != s.failure && hasSelectors(t.policy.Load()) {
 		s.failure = err.Error()
 		t.options.Log.Warn(mayLackRules, "container", s.containerID(), "error", err)
 	}
 }
 
-func (t *Tracker) knowsAllOf(cgroupID uint64) bool {
-	c := t.runIn(cgroupID)
-	return c != nil && !c.lacksLabels.Load()
+// identifiedIn is runIn for a container of which nothing remains to be learnt.
+func (t *Tracker) identifiedIn(cgroupID uint64) *container {
+	if c := t.runIn(cgroupID); c != nil && !c.lacksLabels.Load() {
+		return c
+	}
+	return nil
 }
 
 func (t *Tracker) addSighted(group cgroup) error {
 	pid := group.firstProcess()
-	if !runsItsProgram(pid) {
+	switch runs, err := runsItsProgram(pid); {
+	case errors.Is(err, errEnded):
 		return nil
+	case !runs:
+		return err
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, apiTimeout)
 	defer cancel()

@@ -163,7 +163,7 @@ func (t *Tracker) addRunning(a Announcement) error {
 	}
 	t.name(a.Workload)
 	// A short job may be over by the time that its engine has told of it.
-	if p := t.policy.Load(); p == nil || !p.Selects(a.container()) || mountNamespace(a.PID) == 0 {
+	if p := t.policy.Load(); p == nil || !p.Selects(a.container()) || hasEnded(a.PID) {
 		return nil
 	}
 	return err

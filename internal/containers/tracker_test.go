@@ -8,11 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/spec"
 	"github.com/lintel/lintel/policy"
@@ -68,8 +71,10 @@ func (n *node) write(name, text string) {
 	n.check(os.WriteFile(filepath.Join(n.cgroup, name), []byte(text), 0o600))
 }
 
-func (n *node) launch(name string) Announcement {
-	process := exec.CommandContext(n.Context(), "sleep", "1000")
+func (n *node) launch(name string) Announcement { return n.launchFrom("sleep", name) }
+
+func (n *node) launchFrom(sleep, name string) Announcement {
+	process := exec.CommandContext(n.Context(), sleep, "1000")
 	n.check(process.Start())
 	n.Cleanup(func() { _ = process.Wait() })
 	members, _ := os.ReadFile(filepath.Join(n.cgroup, "cgroup.procs"))
@@ -197,4 +202,43 @@ func TestAContainerOutlastsTheSensorAndItsNameOutlastsIt(t *testing.T) {
 	if tracker.Describe(&workload); workload.Name != "web" || len(remembered(n.options.RunDir)) > 0 {
 		t.Errorf("it is described as %+v, and %+v is stored", workload, remembered(n.options.RunDir))
 	}
+}
+
+// withoutCapabilities keeps even root from looking into the processes that have some.
+func (n *node) withoutCapabilities(do func()) {
+	done := make(chan error)
+	go func() {
+		// The thread ends with the goroutine.
+		runtime.LockOSThread()
+		err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0])
+		do()
+		done <- err
+	}()
+	n.check(<-done)
+}
+
+func TestAContainerThatCannotBeLookedIntoIsNotTakenToHaveEnded(t *testing.T) {
+	n := newNode(t)
+	tracker, _ := n.follow("rules: {r: {container: {name: web}, files: [/data]}}", nil)
+	ended := n.launch("web")
+	n.check(unix.Kill(ended.PID, unix.SIGKILL))
+	n.check(unix.Waitid(unix.P_PID, ended.PID, nil, unix.WEXITED|unix.WNOWAIT, nil))
+	n.withoutCapabilities(func() {
+		if err := tracker.addRunning(ended); err != nil {
+			t.Errorf("one that has ended gave %v", err)
+		}
+	})
+
+	// An ordinary user may not look into a program that they cannot read.
+	unreadable := filepath.Join(t.TempDir(), "sleep")
+	n.check(exec.Command("install", "-m", "0111", "/bin/sleep", unreadable).Run())
+	n.write("cgroup.procs", "")
+	web := n.launchFrom(unreadable, "web")
+	n.withoutCapabilities(func() {
+		for source, err := range map[string]error{"an engine": tracker.addRunning(web), "the scan": tracker.addSighted(cgroup{dir: n.cgroup})} {
+			if !errors.Is(err, os.ErrPermission) {
+				t.Errorf("one from %s gave %v", source, err)
+			}
+		}
+	})
 }
