@@ -111,11 +111,13 @@ func option(options, name string) string {
 		}
 		var plain []byte
 		for ; value != ""; value = value[1:] {
-			if code, err := strconv.ParseUint(value[1:min(4, len(value))], 8, 8); value[0] == '\\' && len(value) > 3 && err == nil {
-				plain, value = append(plain, byte(code)), value[3:]
-			} else {
-				plain = append(plain, value[0])
+			letter := value[0]
+			if letter == '\\' && len(value) > 3 {
+				if code, err := strconv.ParseUint(value[1:4], 8, 8); err == nil {
+					letter, value = byte(code), value[3:]
+				}
 			}
+			plain = append(plain, letter)
 		}
 		return string(plain)
 	}
