@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/lintel/lintel/internal/plan"
+	"github.com/lintel/lintel/internal/testutil/guest"
 )
 
 const (
@@ -121,6 +122,7 @@ func TestAFenceKnowsADeviceByItsNumberAndANewMountByItsPlace(t *testing.T) {
 }
 
 func TestAFenceWorksOnAnOverlay(t *testing.T) {
+	guest.SkipWithoutModules(t)
 	w := newWorld(t).site()
 	w.files("$D/lower/site/page", "$D/lower/var/log/old", "$D/lower/var/log/gone", "$D/lower/secret")
 	w.sh("mkdir $D/upper $D/work")
