@@ -5,15 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/lintel/lintel/internal/bpf"
-	"github.com/lintel/lintel/internal/plan"
 )
 
 // maxSurveys bounds the rounds, each of which reaches one more generation of children.
@@ -26,14 +20,13 @@ const hastySurveys = 10
 // From then on, fork and exec keep them right. It returns those that have no room for a program which confines them.
 func (s *Sensor) adoptProcesses(isNewPolicy bool) (unconfinable []*os.Process, _ error) {
 	in := s.install
-	// The kernel reads these through their addresses.
-	texts := map[process][]byte{}
+	texts := textStore{exemption: &s.exemption}
 	offered := map[process]bpf.CAdoption{}
 	defer func() {
 		for id := range offered {
 			_ = in.maps[bpf.CMapAdoptions].Delete(id.task) // An exec may have given one task two ids.
 		}
-		runtime.KeepAlive(texts)
+		texts.close()
 	}()
 	// early holds the execs that were under way at the first survey, and so may have missed the staged policy.
 	early := map[process]bool{}
@@ -71,7 +64,9 @@ func (s *Sensor) adoptProcesses(isNewPolicy bool) (unconfinable []*os.Process, _
 				adoption.Inherited = s.predecessor.knows(survey.Task)
 			}
 			if state == bpf.CSurveyStateSURVEY_NEEDS_TEXT && adoption.Args == 0 {
-				texts[id] = readTexts(survey.Pid, &adoption)
+				if err := texts.read(survey.Pid, &adoption); err != nil {
+					return nil, fmt.Errorf("identify process %d: %w", survey.Pid, err)
+				}
 				s.showDigest(survey.Pid)
 			}
 			if adoption != offered[id] {
@@ -90,7 +85,7 @@ func (s *Sensor) adoptProcesses(isNewPolicy bool) (unconfinable []*os.Process, _
 // showDigest has the kernel side note the digest of a running process's executable, where it cannot look that up.
 func (s *Sensor) showDigest(pid uint32) {
 	if s.install.has(bpf.CProgFileRead) {
-		s.exemption.run(func() { _, _ = readStart(fmt.Sprintf("/proc/%d/exe", pid), 1) }) // Without it, there are no grants.
+		_, _ = readOfProcess(&s.exemption, pid, "exe", 1) // Without it, there are no grants.
 	}
 }
 
@@ -110,70 +105,6 @@ func (in *install) runSurvey() ([]bpf.CSurvey, error) {
 	surveys := make([]bpf.CSurvey, len(packed)/binary.Size(bpf.CSurvey{}))
 	_, err = binary.Decode(packed, binary.NativeEndian, surveys)
 	return surveys, err
-}
-
-const (
-	// No exec accepts more, but a running process can point its environment at any amount of memory.
-	maxEnvironmentBytes = 6 << 20
-	// More of the arguments than any policy can match, and room for the variables that matter.
-	keptBytes = 8 << 10
-)
-
-// readTexts copies what matters of a process's arguments and environment, and points the adoption at the copy.
-// It leaves the adoption as it is if the process has gone.
-func readTexts(pid uint32, adoption *bpf.CAdoption) []byte {
-	args, argsErr := readStart(fmt.Sprintf("/proc/%d/cmdline", pid), keptBytes)
-	env, envErr := readStart(fmt.Sprintf("/proc/%d/environ", pid), maxEnvironmentBytes)
-	if argsErr != nil || envErr != nil {
-		return nil
-	}
-	// A process that has written over its strings may have left the last without an end.
-	text := slices.Concat(args, []byte{0})
-	envStart := len(text)
-	for variable := range strings.SplitSeq(string(env), "\x00") {
-		if plan.LoadsCode(variable) || strings.HasPrefix(variable, plan.SearchPath) {
-			text = append(append(text, variable...), 0)
-		}
-	}
-	if len(env) == maxEnvironmentBytes || len(text)-envStart > keptBytes {
-		// No policy can list this variable, so the process gets no grants, and is still confined.
-		text = append(slices.Clone(text[:envStart]), "LD_\x00"...)
-	}
-	envEnd := len(text)
-	script, scriptArgs := scriptOf(pid, string(args))
-	text = append(append(append(text, script...), 0), scriptArgs...)
-	adoption.Name = uint64(uintptr(unsafe.Pointer(&text[0])))
-	adoption.Args = adoption.Name + uint64(min(slices.Index(text, 0)+1, len(args)))
-	// The added NUL is no argument, and passes for an empty variable.
-	adoption.Env = adoption.Name + uint64(len(args))
-	adoption.EnvEnd = adoption.Name + uint64(envEnd)
-	adoption.Script = adoption.EnvEnd
-	adoption.ScriptArgs = adoption.Script + uint64(len(script)+1)
-	adoption.ScriptArgsEnd = adoption.Name + uint64(len(text))
-	return text
-}
-
-// scriptOf returns the absolute path of what an interpreter would take for its script, and the arguments after that.
-func scriptOf(pid uint32, cmdline string) (script, args string) {
-	_, args, _ = strings.Cut(cmdline, "\x00")
-	for script = "-"; strings.HasPrefix(script, "-"); {
-		script, args, _ = strings.Cut(args, "\x00")
-	}
-	if !filepath.IsAbs(script) {
-		// A process that has gone has no script.
-		cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
-		script = filepath.Join(cwd, script)
-	}
-	return filepath.Clean(script), args
-}
-
-func readStart(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // knows returns what the predecessor has for a process. Its entries start with the fields that this build has.
