@@ -342,6 +342,7 @@ func TestARuleOnANameKeepsItsListenersWhereAnotherHasOnlyItsPeers(t *testing.T) 
 func TestLockOutsNeedForce(t *testing.T) {
 	files := newTree("/bin/sh", "/usr/bin/lintel", "/etc/passwd", "/etc/lintel/policy.yaml", "/lib/x86_64-linux-gnu/libc.so.6")
 	files.put("/dev/null", fs.ModeDevice|fs.ModeCharDevice, 0, "")
+	withProcfs(files, "/proc").put("/proc/1/cmdline", 0o444, 0, "")
 	host := policy.Host{Files: files}
 	options := policy.CompileOptions{Self: "/usr/bin/lintel", Needs: []string{"/etc/lintel/policy.yaml"}, NeedsWrite: []string{"/var/lib/lintel"}}
 	for text, victim := range map[string]string{
@@ -352,6 +353,8 @@ func TestLockOutsNeedForce(t *testing.T) {
 		"programs: {all: {user: \"0\", only_runs: [/usr/bin/lintel]}}":  "ordinary programs",
 		"rules: {r: {files: [/etc/lintel]}}":                            "Lintel itself",
 		"rules: {r: {files: [/var], read: [everyone]}}":                 "Lintel itself",
+		"rules: {r: {files: [/proc/*/cmdline]}}":                        "Lintel itself",
+		"rules: {r: {files: [/proc/*/environ]}}":                        "",
 		"rules: {r: {files: [/usr, /etc, /lib], read: [everyone]}}":     "",
 		"rules: {r: {files: [/etc/lintel], read: [/usr/bin/lintel]}}":   "",
 		"rules: {r: {files: [/etc], quiet: [everyone]}}":                "ordinary programs",

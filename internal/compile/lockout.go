@@ -27,6 +27,11 @@ var essentials = []struct {
 	{kind.Use, []string{"/dev/null"}},
 }
 
+// readBySensor has process 1 stand for any. The sensor finds containers by these.
+var readBySensor = []string{
+	"/proc/1/cgroup", "/proc/1/cmdline", "/proc/1/mountinfo", "/proc/1/schedstat", "/proc/1/stat", "/proc/1/status", "/sys/kernel/btf/vmlinux",
+}
+
 // essentialFile is a match of one of the essentials.
 type essentialFile struct {
 	operation kind.Operation
@@ -69,7 +74,7 @@ func (c *Compiled) lockOuts(files *filetree.Walker, essentials []essentialFile, 
 
 	const victim = "Lintel itself from working"
 	sensor := judge.Identify(eval.Process{Executable: options.Self})
-	for _, real := range []string{"/proc/1/mountinfo", "/sys/kernel/btf/vmlinux"} {
+	for _, real := range readBySensor {
 		if files.Find(real).Exists {
 			check(sensor, kind.Read, real, victim)
 		}

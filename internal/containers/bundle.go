@@ -33,7 +33,11 @@ func bundleOf(group cgroup, pid int) (bundle, error) {
 		return bundle{}, err
 	}
 	parent, _ := procfs.NewProc(stat.PPID)
-	args, _ := parent.CmdLine()
+	args, err := parent.CmdLine()
+	// Taken for one with no engine, the container would start with no name, and so with no rules.
+	if ignoreMissing(err) != nil {
+		return bundle{}, err
+	}
 	cwd, _ := parent.Cwd()
 	b := bundle{id: group.containerID(), root: fmt.Sprintf("/proc/%d/root", stat.PPID), owner: group.owner}
 	switch flag := slices.Index(args, "-b"); {

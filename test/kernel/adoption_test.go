@@ -109,7 +109,7 @@ func TestARuleOnProcDoesNotKeepRunningProcessesFromBeingIdentified(t *testing.T)
 	w := newWorld(t).keys()
 	w.programs("$D/bin/confined")
 	reader, confined := w.start("$D/bin/reader"), w.start("$D/bin/confined")
-	const hidden = "  hidden: {files: [/proc/*/environ, /proc/*/cmdline]}\n"
+	const hidden = "  hidden: {files: [/proc/*/environ]}\n"
 	w.enforce("rules:\n" + hidden)
 	w.enforce(keysPolicy + hidden + "programs: {c: {exe: $D/bin/confined, only_runs: []}}")
 	w.wantEvents()
