@@ -16,8 +16,8 @@ import (
 // modules load on demand, or with modprobe. The others are left out to keep images small.
 var modules = []string{
 	"virtio_pci", "virtio_console", "virtio_net", "overlay", "xfs", "btrfs", "loop", "fuse", "veth", "dummy", "tun",
-	"bridge", "binfmt_misc", "sctp", "crc32c_generic", "xxhash_generic", "blake2b_generic", "autofs4", "configfs",
-	"smc", "rds", "vsock_loopback",
+	"bridge", "binfmt_misc", "sctp", "crc32c_generic", "crc32c_cryptoapi", "xxhash_generic", "blake2b_generic",
+	"autofs4", "configfs", "smc", "rds", "vsock_loopback",
 }
 
 type kernel struct {
