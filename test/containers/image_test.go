@@ -83,7 +83,7 @@ func TestSensorInAContainer(t *testing.T) {
 		return
 	}
 	complaints := map[string]string{
-		"SYS_ADMIN": "may not load BPF programs", "SYS_PTRACE": "reach the files of process", "DAC_READ_SEARCH": cannotSearch, "KILL": cannotHold,
+		"SYS_ADMIN": "may not load BPF programs", "SYS_PTRACE": "read the mount namespace of process", "DAC_READ_SEARCH": cannotSearch, "KILL": cannotHold,
 	}
 	for i, capability := range leastCapabilities {
 		err := runImage(t, p, selected, slices.Delete(slices.Clone(leastCapabilities), i, i+1))
