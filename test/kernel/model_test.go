@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -41,8 +42,8 @@ type model struct {
 	// changePolicy and mayMount are nil and false where the test has taken the sensor away.
 	changePolicy func()
 	mayMount     bool
-	// onAttempt, unless it is nil, is told of each operation's outcome.
-	onAttempt func(uid int, operation, from, to string, outcome error)
+	// onAttempt, unless it is nil, is told of each operation's outcome, and of whether the evaluator refuses it.
+	onAttempt func(uid int, operation, from, to string, outcome error, isRefused bool)
 	// layers is the number over which each policy's rules are spread.
 	layers int
 	// isDeep gives some paths a "**", and copies counts the moves that failed for one.
@@ -95,6 +96,7 @@ func (m *model) see(path string) {
 var modelUsers = []int{0, 1000, 1000, 65534}
 
 func newModel(w *world, seed uint64) *model {
+	guest.FavourThroughput(w.T)
 	m := &model{world: w, random: rand.New(rand.NewPCG(seed, 2)), tree: w.dir + "/tree", mayMount: true, layers: 1, operations: modelOperations, seen: map[string]*filetree.FileInfo{}}
 	w.host.Files = plainTree{w.host.Files, w.dir, m.seen}
 	w.check(os.Mkdir(m.tree, 0o755))
@@ -352,12 +354,14 @@ func (m *model) step(operation string) error {
 	m.dropCaches(operation)
 	m.setRealUser(uid)
 	err := attempt(operation, from, to, isDir)
-	if m.setRealUser(0); m.onAttempt != nil {
-		m.onAttempt(uid, operation, from, to, err)
+	m.setRealUser(0)
+	evaluate := sync.OnceValue(func() eval.Verdict { return m.evaluateBy(m.compiled, m.identities[uid], operation, from, to) })
+	if m.onAttempt != nil {
+		m.onAttempt(uid, operation, from, to, err, evaluate().Refused())
 	}
 	if errors.Is(err, unix.EXDEV) && deviceOf(filepath.Dir(from)) == deviceOf(filepath.Dir(to)) {
 		m.remember(uid, operation, from, to, err)
-		if m.copies++; !m.evaluate(m.identities[uid], operation, from, to).MustCopy {
+		if m.copies++; !evaluate().MustCopy {
 			return errors.New("wrong verdict: the evaluator would not have it copied")
 		}
 	}
@@ -373,7 +377,7 @@ func (m *model) step(operation string) error {
 	} else if to != "" && operation != "link" && (isDir || operation == "exchange" && m.seen[to].Mode.IsDir()) {
 		m.moves++
 	}
-	verdict := m.evaluate(m.identities[uid], operation, from, to)
+	verdict := evaluate()
 	if refusers := len(verdict.Refusers()); operation == "exchange" && refusers > 0 {
 		// If the way back moves only a file, the kernel lets that pass, and reports on the way there.
 		refusers = max(refusers, len(m.compiled.DecideMove(m.identities[uid], from, to).Refusers()))
@@ -431,10 +435,6 @@ func passOn(path string) error {
 var openFlags = map[string]int{
 	"read": unix.O_RDONLY, "write": unix.O_WRONLY, "create": unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL,
 	"read-or-create": unix.O_RDONLY | unix.O_CREAT, "write-or-create": unix.O_WRONLY | unix.O_CREAT,
-}
-
-func (m *model) evaluate(who eval.Identity, operation, from, to string) eval.Verdict {
-	return m.evaluateBy(m.compiled, who, operation, from, to)
 }
 
 func (m *model) evaluateBy(by *policy.Compiled, who eval.Identity, operation, from, to string) eval.Verdict {

@@ -57,8 +57,7 @@ func (s *shadowModel) newPolicies() {
 	s.newPolicy()
 }
 
-func (s *shadowModel) observe(uid int, operation, from, to string, outcome error) {
-	byPolicy := s.evaluate(s.model.identities[uid], operation, from, to).Refused()
+func (s *shadowModel) observe(uid int, operation, from, to string, outcome error, byPolicy bool) {
 	byCandidate := s.evaluateBy(s.candidate, s.identities[uid], operation, from, to).Refused()
 	if byPolicy == byCandidate {
 		return
