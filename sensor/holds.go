@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/host"
 )
 
 // Hold is a process that waits at its exec, for its container's rules.
@@ -40,8 +40,8 @@ func (l *ledger) setHoldLimit(limit time.Duration) {
 func (l *ledger) eachHold(visit func(pid int, hold *bpf.CHold)) {
 	// Reading a map that this process holds open does not fail.
 	_ = deleteIf(l.maps[bpf.CMapHolds], func(pid uint32, hold *bpf.CHold) bool {
-		stat, err := statOf(int(pid))
-		isGone := errors.Is(err, os.ErrNotExist) || err == nil && (stat.Starttime != hold.Started || stat.State == "Z")
+		stat, err := host.Stat(int(pid))
+		isGone := host.IsMissing(err) || err == nil && (stat.Starttime != hold.Started || stat.State == "Z")
 		if !isGone {
 			visit(int(pid), hold)
 		}
@@ -132,12 +132,4 @@ func EndWaits(pinDir string, lastSensor int, onOverdue func(Hold)) error {
 		}
 		l.continueHeld(anyCgroup)
 	}
-}
-
-func statOf(pid int) (procfs.ProcStat, error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return procfs.ProcStat{}, err
-	}
-	return process.Stat()
 }

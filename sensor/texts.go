@@ -2,10 +2,8 @@ package sensor
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lintel/lintel/internal/bpf"
+	"github.com/lintel/lintel/internal/host"
 	"github.com/lintel/lintel/internal/plan"
 )
 
@@ -69,8 +68,8 @@ func (t *textStore) close() {
 func (t *textStore) read(pid uint32, adoption *bpf.CAdoption) (err error) {
 	args, argsErr := readOfProcess(t.exemption, pid, "cmdline", keptBytes)
 	env, envErr := readOfProcess(t.exemption, pid, "environ", maxEnvironmentBytes)
-	switch failure := cmp.Or(argsErr, envErr); {
-	case errors.Is(failure, fs.ErrNotExist), errors.Is(failure, unix.ESRCH):
+	switch {
+	case host.IsMissing(cmp.Or(argsErr, envErr)):
 		return nil
 	case argsErr != nil:
 		adoption.Name, adoption.Args, adoption.Env, adoption.EnvEnd = unreadableText, unreadableText, unreadableText, unreadableText

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,8 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/host"
 )
 
 var errNoBundle = errors.New("its parent is no runtime that Lintel knows")
@@ -28,7 +29,7 @@ type bundle struct {
 
 // bundleOf asks the parent of a container's first process: conmon, a shim of containerd, or the runtime itself.
 func bundleOf(group cgroup, pid int) (bundle, error) {
-	stat, err := statOf(pid)
+	stat, err := host.Stat(pid)
 	if err != nil {
 		return bundle{}, err
 	}
@@ -110,6 +111,3 @@ func (b bundle) describe(annotations map[string]string) (Announcement, error) {
 	a.RootFS = rootFS
 	return a, nil
 }
-
-// isMissing takes in ESRCH, which a file in /proc gives once its process has gone.
-func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }

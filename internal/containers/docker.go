@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/lintel/lintel/internal/host"
 )
 
 // isDockers knows it by containerd's namespace, which has a suffix under userns-remap.
@@ -23,12 +25,12 @@ func (b bundle) readDockersRecord(rootFS string) (Announcement, error) {
 	}
 	for dir := filepath.Dir(rootFS); dir != "/"; dir = filepath.Dir(dir) {
 		err := b.readJSON(filepath.Join(dir, "containers", b.id, "config.v2.json"), &record)
-		if isMissing(err) {
+		if host.IsMissing(err) {
 			continue
 		}
 		var store struct{ Repositories map[string]map[string]string }
 		var digests []string
-		if isMissing(b.readJSON(filepath.Join(dir, "image", record.Driver, "repositories.json"), &store)) {
+		if host.IsMissing(b.readJSON(filepath.Join(dir, "image", record.Driver, "repositories.json"), &store)) {
 			// In containerd's store an image's id is its digest.
 			digests = []string{record.Image}
 		}

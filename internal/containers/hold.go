@@ -155,7 +155,7 @@ func HeldWithNoSensor(pinDir string) (held []status.Held) {
 }
 
 func ignoreMissing(err error) error {
-	if isMissing(err) {
+	if host.IsMissing(err) {
 		return nil
 	}
 	return err

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/lintel/lintel/internal/host"
 )
 
 const (
@@ -29,7 +31,7 @@ func (b bundle) readPodmansRecord() (Announcement, error) {
 			ID, Image, Metadata string
 			Names               []string
 		}
-		if err := b.readJSON(filepath.Join(dir, list), &stored); err != nil && !isMissing(err) {
+		if err := b.readJSON(filepath.Join(dir, list), &stored); err != nil && !host.IsMissing(err) {
 			return Announcement{}, err
 		}
 		for _, c := range stored {
@@ -119,7 +121,7 @@ func askPodmanForLabels(ctx context.Context, hostRoot, id string, beneathConmon 
 // to its storage. conmon has them for cleaning up afterwards.
 func podmanAbove(pid int) (conmon procfs.Proc, command []string) {
 	for pid > 1 {
-		stat, _ := statOf(pid)
+		stat, _ := host.Stat(pid)
 		pid = stat.PPID
 		conmon, _ = procfs.NewProc(pid)
 		args, _ := conmon.CmdLine()

@@ -7,18 +7,12 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/lintel/lintel/internal/host"
 )
 
-func statOf(pid int) (procfs.ProcStat, error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return procfs.ProcStat{}, err
-	}
-	return process.Stat()
-}
-
 func startTime(pid int) (uint64, error) {
-	stat, err := statOf(pid)
+	stat, err := host.Stat(pid)
 	return stat.Starttime, err
 }
 
@@ -38,7 +32,7 @@ func mountNamespace(pid int) (uint32, error) {
 			return namespace, nil
 		}
 		// The error cannot tell: a thread that has just gone gives EACCES too.
-		if stat, statErr := thread.Stat(); !isMissing(statErr) && stat.Flags&exiting == 0 {
+		if stat, statErr := thread.Stat(); !host.IsMissing(statErr) && stat.Flags&exiting == 0 {
 			failure = fmt.Errorf("read the mount namespace of process %d: %w", pid, err)
 		}
 	}
@@ -58,7 +52,7 @@ func hasEnded(pid int) bool {
 
 // runsItsProgram is false while a container's first process is still the runtime's, and may have the host's root.
 func runsItsProgram(pid int) (bool, error) {
-	stat, statErr := statOf(pid)
+	stat, statErr := host.Stat(pid)
 	own, err := mountNamespace(pid)
 	if err := cmp.Or(err, statErr); err != nil {
 		return false, err
@@ -68,7 +62,7 @@ func runsItsProgram(pid int) (bool, error) {
 }
 
 func hasYetToExec(pid int) bool {
-	stat, err := statOf(pid)
+	stat, err := host.Stat(pid)
 	return err == nil && stat.Flags&forkedWithoutExec != 0
 }
 

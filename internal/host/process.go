@@ -20,6 +20,18 @@ import (
 
 const initialUserNamespace = "user:[4026531837]"
 
+// Stat reads /proc/PID/stat.
+func Stat(pid int) (procfs.ProcStat, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}, err
+	}
+	return process.Stat()
+}
+
+// IsMissing takes in ESRCH, which a file in /proc gives once its process has gone.
+func IsMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+
 // Process reads the facts of a live process. A seccomp listener does not show in /proc, and is left unset.
 func Process(pid int) (eval.Process, error) {
 	process, err := readProcess(pid)
