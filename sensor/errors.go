@@ -32,6 +32,10 @@ var statistics = regexp.MustCompile(`^(processed \d+ insns|verification time|sta
 func (r rejection) Error() string {
 	reason := r.verifier.Cause.Error()
 	for _, line := range r.verifier.Log {
+		// From Linux 7.3 the reason is followed by advice to the program's author.
+		if strings.HasPrefix(line, "Verification failed:") {
+			break
+		}
 		if !statistics.MatchString(line) {
 			reason = strings.TrimSpace(line)
 		}

@@ -61,7 +61,9 @@ func checkPrivileges() Check {
 
 // lacksHelper is false if the kernel cannot be asked, which other checks explain.
 func lacksHelper(helper asm.BuiltinFunc) bool {
-	return errors.Is(features.HaveProgramHelper(ebpf.RawTracepoint, helper), ebpf.ErrNotSupported)
+	err := features.HaveProgramHelper(ebpf.RawTracepoint, helper)
+	// The library passes the verifier's EINVAL on if it does not find the reason at the end of the log, as from Linux 7.3.
+	return errors.Is(err, ebpf.ErrNotSupported) || errors.Is(err, unix.EINVAL)
 }
 
 // checkFeatures asks for the newest that the programs use. A kernel that has them has the older ones too.

@@ -51,14 +51,14 @@ func TestWithNoFunctionForMovesTheCacheIsOff(t *testing.T) {
 	rig.Fails(t, "cat /srv/keys/moved/file", "Permission denied")
 }
 
-// A program that takes the field without a type for a dentry's parent is one that the verifier must reject.
+// A program that takes an inode's operations for its superblock is one that the verifier must reject.
 func TestARejectionIsOneLineAndItsLogCanBeHad(t *testing.T) {
-	swapNames(t, "d_parent", "d_fsdata")
+	swapNames(t, "i_sb", "i_op")
 	output, status := rig.Try(t, run)
 	if status != 1 || strings.Count(output, "\n") != 1 || len(output) > 300 {
 		t.Errorf("exit status %d:\n%s", status, output)
 	}
-	rig.Contains(t, output, "verifier rejects the program for file_open: R", "lintel doctor --verifier-log")
+	rig.Contains(t, output, "verifier rejects the program for file_open: cannot access ptr member", "lintel doctor --verifier-log")
 	rig.Fails(t, "lintel doctor --verifier-log", "FAIL  programs", "verifier rejects the program for file_open", "\n0: ", "processed ")
 }
 
