@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -205,7 +206,11 @@ func testCanary(t *testing.T) {
 		}
 	}
 	awaitHealth(http.StatusOK)
-	rig.Shell(t, "echo 0 > /proc/sys/kernel/ftrace_enabled")
+	if err := os.WriteFile("/proc/sys/kernel/ftrace_enabled", []byte("0"), 0); errors.Is(err, syscall.EOPNOTSUPP) {
+		t.Skip("from Linux 7.3 ftrace cannot be turned off")
+	} else if err != nil {
+		t.Fatal(err)
+	}
 	began := time.Now()
 	awaitHealth(http.StatusServiceUnavailable)
 	t.Logf("the canary showed it after %s", time.Since(began))
