@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/lintel/lintel/internal/eval"
@@ -63,9 +64,11 @@ func (s *shadowModel) observe(uid int, operation, from, to string, outcome error
 		return
 	}
 	side := map[bool]string{true: manifest.WouldAllow, false: manifest.WouldRefuse}[byPolicy]
-	// A call that fails for a reason of its own may not have got as far as the hook.
-	if outcome != nil && !errors.Is(outcome, refused) && s.differences()[side] == s.want[side] {
-		return
+	// A call that fails for a reason of its own may not have got as far as the hook, and has not if that would have stopped it.
+	if outcome != nil && !errors.Is(outcome, refused) {
+		if byPolicy && !errors.Is(outcome, syscall.EXDEV) || s.differences()[side] == s.want[side] {
+			return
+		}
 	}
 	s.want[side]++
 }
